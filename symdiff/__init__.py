@@ -1,0 +1,45 @@
+"""Derive, verify and compile diffusions written in SymPy."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from symdiff.errors import DivergenceError, ModelError, SymdiffError
+
+__version__ = "0.1.0"
+
+# Each name loads its package on first use, so that importing symdiff loads neither Numba, SciPy nor z3.
+_HOMES = {
+    "Diffusion": "model",
+    "Report": "proofs",
+    "Verdict": "proofs",
+    "check": "proofs",
+    "dissipativity": "proofs",
+    "growth": "proofs",
+    "Run": "runtime",
+    "Simulator": "simulator",
+    "compile": "simulator",
+    "error_bounds": "theory",
+    "evolve_density": "theory",
+    "expectation": "theory",
+    "poisson": "theory",
+    "semigroup": "theory",
+    "stein_discrepancy": "theory",
+    "design": "optimize",
+    "minimize": "optimize",
+}
+
+__all__ = ["DivergenceError", "ModelError", "SymdiffError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("symdiff.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'symdiff' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"symdiff.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "plot"])

@@ -1,0 +1,1 @@
+"""Printers, the SIMD type and the kernel cache."""
