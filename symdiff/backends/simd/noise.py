@@ -1,0 +1,169 @@
+"""Random numbers as a pure function of the seed, the chain and a position in that chain's stream.
+
+Blocks come from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, SC 2011). With 64-bit `seed`, `position` and `stream`::
+
+    key     = (seed mod 2**32, seed >> 32)
+    counter = (position mod 2**32, position >> 32, stream mod 2**32, stream >> 32)
+    c0, c1, c2, c3 = philox(counter, key)
+
+A chain's normals 2p and 2p + 1 are r cos(πt) and r sin(πt), with r = ±sqrt(-2 log u), from the block at position p.
+This is the method of Box and Muller, with half a circle and a sign in place of the whole circle.
+
+float64, with stream = chain::
+
+    a = c0 * 2**32 + c1                 b = c2 * 2**32 + c3
+    u = 1 - (a mod 2**52) / 2**52       t = (b mod 2**52) / 2**52 - 1/2       r < 0 if b >= 2**63
+
+float32, with stream = chain >> 1, so that one block serves two chains::
+
+    a, b = (c1, c3) for an even chain, and (c0, c2) for an odd one
+    u = (float32(a) + 1/2) / 2**32      t = (b mod 2**23) / 2**23 - 1/2       r < 0 if b >= 2**31
+
+where float32(a) and the sum round to nearest. The tails reach 8.5 and 6.8 standard deviations.
+
+The uniform of a step is ((a mod 2**k) + 1/2) / 2**k, with k = 52 or 23, from the block at position 2**63 + step.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from symdiff.backends.simd.kinds import Argument, dtype_of, kind_of, primitive, width_of
+from symdiff.backends.simd.logarithmic import LARGEST_SQUARE, split
+from symdiff.backends.simd.memory import Rows, store
+from symdiff.backends.simd.polynomials import fitted, mp
+from symdiff.backends.simd.routines import call_routine
+from symdiff.backends.simd.target import best_width
+from symdiff.backends.simd.values import FLOAT32, INT32, Value, flip_sign, fma, sqrt
+
+FILL_MULTIPLE = 32
+"""`fill_normals` draws a multiple of this many pairs."""
+
+_LOW = 2**32 - 1
+_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
+_ROUNDS = 10
+
+
+@fitted(0, LARGEST_SQUARE, double=7, single=4)
+def _minus_twice_log_ratio(square: Any) -> Any:
+    s = mp.sqrt(square)
+    return -4 * mp.atanh(s) / s
+
+
+@fitted(0, 0.25, double=8, single=5)
+def _sine_ratio(square: Any) -> Any:
+    return mp.pi * mp.sincpi(mp.sqrt(square))
+
+
+@fitted(0, 0.25, double=9, single=5)
+def _cosine(square: Any) -> Any:
+    return mp.cospi(mp.sqrt(square))
+
+
+def philox(seed: Value, position: tuple[Value, Value], stream: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Return c0 * 2**32 + c1 and c2 * 2**32 + c3, given the low and high words of the position and the stream.
+
+    Each word sits in the low half of a 64-bit lane. The high half holds litter, which the multiplier ignores. Words
+    that all lanes share stay scalars, which makes the first two rounds nearly free.
+    """
+    (c0, c1), (c2, c3) = position, stream
+    k0, k1 = seed, seed >> 32
+    for _ in range(_ROUNDS - 1):
+        p0, p1 = (c0 & _LOW) * _MULTIPLIERS[0], (c2 & _LOW) * _MULTIPLIERS[1]
+        c0, c1, c2, c3 = _mix(p1 >> 32, c1, k0), p1, _mix(p0 >> 32, c3, k1), p0
+        k0, k1 = k0 + _KEY_STEPS[0], k1 + _KEY_STEPS[1]
+    p0, p1 = (c0 & _LOW) * _MULTIPLIERS[0], (c2 & _LOW) * _MULTIPLIERS[1]
+    return p1 ^ (c1 << 32) ^ (k0 << 32), p0 ^ (c3 << 32) ^ (k1 << 32)
+
+
+def _mix(*words: Value) -> Value:
+    first, second, third = sorted(words, key=lambda word: word.width)
+    return first ^ second ^ third
+
+
+def _words(first: Value, count: int = 1) -> tuple[Value, Value]:
+    """Split `count` consecutive numbers, from a multiple of `count`, into their low words and shared high word."""
+    return first.counting(count), first >> 32
+
+
+def _half_for(chain: Value, word: Value) -> Value:
+    return (word >> ((chain & 1) << 5)).cast("trunc", INT32)
+
+
+def _bits_across_chains(kind: types.Type, seed: Value, first_chain: Value, position: Value) -> list[Value]:
+    """Return a and b for the chains in a block."""
+    width = width_of(kind)
+    if dtype_of(kind) == types.float64:
+        return list(philox(seed, _words(position), _words(first_chain, width)))
+    block = philox(seed, _words(position), _words(first_chain >> 1, max(width // 2, 1)))
+    if width == 1:
+        return [_half_for(first_chain, word) for word in block]
+    return [seed.new(seed.builder.bitcast(word.ir, ir.VectorType(INT32, width))) for word in block]
+
+
+def _one_to_two(bits: Value) -> Value:
+    return ((bits & bits.format.fraction_mask) | bits.format.one).from_bits()
+
+
+def _box_muller(a: Value, b: Value) -> tuple[Value, Value]:
+    u = fma(a.cast("uitofp", FLOAT32), 2.0**-32, 2.0**-33) if a.element == INT32 else 2 - _one_to_two(a)
+    exponent, m = split(u)
+    s = (m - 1) / (m + 1)
+    radius = flip_sign(sqrt(fma(s, _minus_twice_log_ratio(s * s), exponent * (-2 * math.log(2)))), b)
+    t = _one_to_two(b) - 1.5
+    square = t * t
+    return radius * _cosine(square), radius * (t * _sine_ratio(square))
+
+
+@primitive(lambda kind, seed, first_chain, pair: types.UniTuple(kind.instance_type, 2))
+def normal_pair(result: types.UniTuple, kind: Argument, *integers: Argument) -> tuple[Value, Value]:
+    """normal_pair(KIND, seed, first_chain, pair): normals 2*pair and 2*pair + 1 of each chain in a block.
+
+    `first_chain` must be a multiple of the width.
+    """
+    builder = kind.builder
+
+    def body(*arguments: Value) -> Value:
+        normals = _box_muller(*_bits_across_chains(result.dtype, *arguments))
+        return normals[0].new(cgutils.pack_struct(normals[0].builder, [normal.ir for normal in normals]))
+
+    both = call_routine(f"normal_pair.{result.dtype}", body, *(integer.to(types.uint64) for integer in integers))
+    return both.new(builder.extract_value(both.ir, 0)), both.new(builder.extract_value(both.ir, 1))
+
+
+@primitive(lambda kind, seed, first_chain, step: kind.instance_type)
+def uniform(result: types.Type, kind: Argument, *integers: Argument) -> Value:
+    """uniform(KIND, seed, first_chain, step): a number in (0, 1) for each chain in a block."""
+    seed, first_chain, step = (integer.to(types.uint64) for integer in integers)
+    a, _ = _bits_across_chains(result, seed, first_chain, step | 2**63)
+    return _one_to_two(a) - (1 - 2.0 ** -(a.format.fraction_bits + 1))
+
+
+def _filled(out: types.Type, seed: Any, chain: Any, first_pair: Any, pairs: Any) -> types.Type | None:
+    return types.void if isinstance(out, Rows) and width_of(out.kind) == 1 else None
+
+
+@primitive(_filled)
+def fill_normals(result: types.Type, out: Argument, *integers: Argument) -> None:
+    """fill_normals(out, seed, chain, first_pair, pairs): write one chain's normals, from number 2*first_pair on.
+
+    `pairs` must be a multiple of `FILL_MULTIPLE`; `first_pair` may be anything.
+    """
+    seed, chain, first_pair, pairs = (integer.to(types.uint64) for integer in integers)
+    dtype = out.type.kind
+    width = min(best_width(dtype.name), FILL_MULTIPLE)
+    alternately = [lane + side for lane in range(width) for side in (0, width)]
+    with cgutils.for_range_slice(out.builder, pairs.constant(0).ir, pairs.ir, pairs.constant(width).ir) as (index, _):
+        done = pairs.new(index)
+        positions = (first_pair + done).counting(width)
+        stream = chain if dtype == types.float64 else chain >> 1
+        a, b = philox(seed, (positions, positions >> 32), _words(stream))
+        if dtype == types.float32:
+            a, b = _half_for(chain, a), _half_for(chain, b)
+        even, odd = _box_muller(a, b)
+        store(out, done * 2, kind_of(dtype, 2 * width), even.pick(alternately, odd))
