@@ -1,0 +1,30 @@
+"""Choose the engine for a run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from symdiff.backends.launch import Launch
+from symdiff.runtime import arguments, pace, remote
+from symdiff.runtime.engine import Engine, HostEngine
+from symdiff.runtime.threads import Threads
+
+
+@contextlib.contextmanager
+def open_engine(launch: Launch, save_every: int, has_noise: bool, threads: Any, executor: Any) -> Iterator[Engine]:
+    """Yield an engine for one run, and release its threads or workers afterwards."""
+    from numba import config
+
+    from symdiff.backends.cache import load
+
+    count = None if threads is None else arguments.whole_number("threads", threads, 1)
+    cores = config.NUMBA_NUM_THREADS  # follows the process's affinity and the variable of that name
+    if executor is not None:
+        with remote.connect(executor, launch, count, cores) as workers:
+            yield HostEngine(launch, workers, pace.Cost(), save_every, has_noise)
+        return
+    load(launch.source)  # compile on this thread, so that Ctrl-C stops the compiler too
+    with Threads(launch, count or cores) as pool:
+        yield HostEngine(launch, pool, pace.remembered_cost(launch, save_every > 0), save_every, has_noise)

@@ -1,0 +1,96 @@
+"""Estimate the bias of the step size from coupled runs at η and η/2.
+
+If the bias is about Kηᵖ, the two means differ by Kηᵖ(1 − 2⁻ᵖ). This is Richardson extrapolation, which Talay and
+Tubaro (Stochastic Analysis and Applications 8, 1990) justified for diffusions.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from symdiff.compiler import Plan
+from symdiff.errors import ArgumentError
+from symdiff.runtime import Run, statistics
+from symdiff.runtime.progress import Progress
+from symdiff.runtime.record import Schedule
+from symdiff.simulator.jobs import Job
+
+_NORMALS_AT_A_TIME = 2**20
+
+
+@dataclass(frozen=True)
+class BiasEstimate:
+    """The result of `Simulator.estimate_bias`. Each dictionary has an entry for each observable.
+
+    Attributes
+    ----------
+    bias : dict
+        The mean at the given step size, less its limit as the step size goes to zero.
+    stderr : dict
+        The Monte Carlo standard error of `bias`.
+    extrapolated : dict
+        The mean with the bias taken off.
+    extrapolated_stderr : dict
+        The Monte Carlo standard error of `extrapolated`.
+    """
+
+    bias: dict[str, float]
+    stderr: dict[str, float]
+    extrapolated: dict[str, float]
+    extrapolated_stderr: dict[str, float]
+
+
+def estimate(plan: Plan, job: Job, execute: Callable[[Job, np.ndarray], Run], progress: bool | None) -> BiasEstimate:
+    """Run `job` and its twin with half the step. `execute` does one job on supplied noise."""
+    setup, count, noise_dim = job.setup, len(job.checkpoint.samples), job.launch.noise_dim
+    if not plan.observables:
+        raise ArgumentError("The bias is that of an average. Compile with observe={name: expression}.")
+    if "" in job.launch.totals:
+        raise ArgumentError(f"The {plan.scheme} scheme samples the target exactly, so it has no bias to estimate.")
+    if plan.stop is not None:
+        raise ArgumentError("A stop condition changes the order of the bias, so it cannot be extrapolated. Omit stop=.")
+    if not isinstance(setup.step_size, float):
+        raise ArgumentError("The bias is that of one step size. Pass a number as step_size, not a schedule.")
+
+    halved = setup._replace(
+        step_size=setup.step_size / 2,
+        burn_in=2 * setup.burn_in,
+        scheduled={name: _half_speed(schedule) for name, schedule in job.values.scheduled.items()},
+    )
+    coarse, fine = Run(setup, job.checkpoint), Run(halved, job.checkpoint)
+    generator = np.random.default_rng(setup.seed)
+    with Progress(job.steps, progress) as bar:
+        while coarse.steps < job.steps:
+            steps = min(max(_NORMALS_AT_A_TIME // (2 * count * max(noise_dim, 1)), 1), job.steps - coarse.steps)
+            # Drawn step by step with the chains adjacent, which is the order that the kernel reads.
+            halves = generator.standard_normal((2 * steps, noise_dim, count)).transpose(2, 0, 1)
+            wholes = (halves[:, 0::2] + halves[:, 1::2]) / math.sqrt(2)
+            coarse = execute(job._replace(checkpoint=coarse._checkpoint, steps=steps), wholes)
+            fine = execute(job._replace(setup=halved, checkpoint=fine._checkpoint, steps=2 * steps), halves)
+            bar.report(coarse.steps)
+    return _extrapolate(coarse, fine, plan.bias_order)
+
+
+def _half_speed(schedule: Schedule) -> Schedule:
+    return lambda n: schedule(n // 2)
+
+
+def _extrapolate(coarse: Run, fine: Run, order: float) -> BiasEstimate:
+    gain = 1 / (1 - 2.0**-order)
+    result = BiasEstimate({}, {}, {}, {})
+    errors = {}
+    for name, column in coarse._columns.items():
+        large, small = coarse._averages.residuals(column), fine._averages.residuals(column)
+        # The batches cover the same times, except in a very short run, where the fine one has twice as many.
+        residuals = gain * (large - small.reshape(*large.shape, -1).sum(axis=2))
+        errors[name] = statistics.standard_error(residuals)
+        result.bias[name] = gain * (coarse.mean[name] - fine.mean[name])
+        result.stderr[name] = errors[name].value
+        result.extrapolated[name] = coarse.mean[name] - result.bias[name]
+        result.extrapolated_stderr[name] = statistics.standard_error(large - residuals).value
+    statistics.warn_if_unreliable(errors, stacklevel=4)
+    return result
