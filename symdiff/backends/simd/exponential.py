@@ -98,6 +98,13 @@ def exp_of_minus(size: Value) -> Value:
     return _scale(_exp_near_zero(r), n)
 
 
+def exp_of_minus_as_ratio(size: Value) -> tuple[Value, Value]:
+    """Return a numerator and a denominator for exp(-size), where size >= 0."""
+    n, r = reduce(at_least(-size, _underflow(size)))
+    c = _half_angle_cotangent(r)
+    return _scale(c + r, n), c - r
+
+
 def _expm1_and_half_exp(x: Value) -> tuple[Value, Value]:
     """Return expm1(x), right only up to the saturation, and exp(x)/2, right only above minus the saturation."""
     n, r = reduce(at_least(at_most(x, _overflow(x)), -_saturation(x)))
@@ -138,8 +145,5 @@ def tanh(x: Value) -> Value:
 
 @routine
 def sigmoid(x: Value) -> Value:
-    n, r = reduce(at_least(-abs(x), _underflow(x)))
-    c = _half_angle_cotangent(r)
-    # exp(-|x|) = lesser/greater.
-    lesser, greater = _scale(c + r, n), c - r
+    lesser, greater = exp_of_minus_as_ratio(abs(x))
     return select(x < 0, lesser, greater) / (lesser + greater)

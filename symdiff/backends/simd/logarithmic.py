@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from symdiff.backends.simd.exponential import exp, exp_of_minus, exp_of_sum
+from symdiff.backends.simd.exponential import exp, exp_of_minus, exp_of_minus_as_ratio, exp_of_sum
 from symdiff.backends.simd.polynomials import fitted, mp, pieces
 from symdiff.backends.simd.routines import routine
 from symdiff.backends.simd.values import (
@@ -33,6 +33,11 @@ def _atanh_remainder(square: Any) -> Any:
 
 _near_one = fitted(0, LARGEST_SQUARE, double=7, single=3)(_atanh_remainder)
 _up_to_two = fitted(0, 1 / 9, double=10, single=4)(_atanh_remainder)
+
+
+@fitted(0, 4 / 9, double=10, single=4)
+def _doubled_remainder(square: Any) -> Any:
+    return _atanh_remainder(square / 4) / 8
 
 
 @fitted(0, LARGEST_SQUARE, double=8, single=8)
@@ -68,10 +73,16 @@ def _log1p_series(f: Value, remainder: Any) -> Value:
     return fma(s, fma(square, remainder(square), -f), f)
 
 
+def _log1p_of_ratio(lesser: Value, greater: Value) -> Value:
+    twice_s = lesser / fma(lesser, 0.5, greater)
+    square = twice_s * twice_s
+    return fma(_doubled_remainder(square), square * twice_s, twice_s)
+
+
 def _with_limits(x: Value, logarithm: Value) -> Value:
     """Correct the logarithm of x where x is not positive and finite."""
-    limit = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
-    return select((x > 0) & (x < math.inf), logarithm, limit)
+    limit = select(x.equals(0), -math.inf, x.constant(math.nan))
+    return select(x > 0, select(x > x.format.largest, x, logarithm), limit)
 
 
 @routine
@@ -93,7 +104,7 @@ def log1p(x: Value) -> Value:
 
 @routine
 def softplus(x: Value) -> Value:
-    return at_least(x, 0) + _log1p_series(exp_of_minus(abs(x)), _up_to_two)
+    return at_least(x, 0) + _log1p_of_ratio(*exp_of_minus_as_ratio(abs(x)))
 
 
 @routine
@@ -146,5 +157,5 @@ def power(x: Value, y: Value) -> Value:
     half = at_most(abs(y), 2.0**60) * 0.5
     is_odd = is_whole & intrinsic("floor", half).differs(half)
     signed = select(is_odd, flip_sign(size, x.bits()), size)
-    real = select((x < 0) & (x > -math.inf) & ~is_whole, math.nan, signed)
+    real = select((x < 0) & (x >= -x.format.largest) & ~is_whole, math.nan, signed)
     return select(y.equals(0) | x.equals(1), 1, real)

@@ -78,7 +78,7 @@ def philox(seed: Value, position: tuple[Value, Value], stream: tuple[Value, Valu
         c0, c1, c2, c3 = _mix(p1 >> 32, c1, k0), p1, _mix(p0 >> 32, c3, k1), p0
         k0, k1 = k0 + _KEY_STEPS[0], k1 + _KEY_STEPS[1]
     p0, p1 = (c0 & _LOW) * _MULTIPLIERS[0], (c2 & _LOW) * _MULTIPLIERS[1]
-    return p1 ^ (c1 << 32) ^ (k0 << 32), p0 ^ (c3 << 32) ^ (k1 << 32)
+    return p1 ^ ((c1 ^ k0) << 32), p0 ^ ((c3 ^ k1) << 32)
 
 
 def _mix(*words: Value) -> Value:

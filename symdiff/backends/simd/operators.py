@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -106,7 +105,8 @@ def any_lane(result: types.Type, mask: Argument) -> Value:
 @primitive(lambda value: common_kind(value) and kind_of(types.boolean, width_of(value)))
 def is_finite(result: types.Type, value: Argument) -> Value:
     """is_finite(v): the mask of lanes that are neither infinite nor NaN."""
-    return abs(value.to(common_kind(value.type))) < math.inf
+    size = abs(value.to(common_kind(value.type)))
+    return size <= size.format.largest
 
 
 def minimum(a: Value, b: Value) -> Value:

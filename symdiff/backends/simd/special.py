@@ -48,23 +48,27 @@ def _positive_erfc(x: Value) -> Value:
     return exp_of_sum(-square, -error) * _positive_erfcx(x)
 
 
+def _small_erf(x: Value) -> Value:
+    return fma(_erf_remainder(x * x), x, x)
+
+
 @_in_float64
 def erf(x: Value) -> Value:
     size = abs(x)
-    return flip_sign(select(size < 1, fma(_erf_remainder(x * x), size, size), 1 - _positive_erfc(size)), x.bits())
+    return flip_sign(select(size < 1, _small_erf(size), 1 - _positive_erfc(size)), x.bits())
 
 
 @_in_float64
 def erfc(x: Value) -> Value:
     tail = _positive_erfc(abs(x))
-    return select(x.equals(0), 1, select(x < 0, 2 - tail, tail))
+    return select(abs(x) < 0.5, 1 - _small_erf(x), select(x < 0, 2 - tail, tail))
 
 
 @_in_float64
 def erfcx(x: Value) -> Value:
     """Return exp(x**2) erfc(x)."""
-    tail = _positive_erfcx(abs(x))
-    return select(x.equals(0), 1, select(x < 0, 2 * exp_of_sum(*exact_product(x, x)) - tail, tail))
+    tail, growth = _positive_erfcx(abs(x)), exp_of_sum(*exact_product(x, x))
+    return select(abs(x) < 0.5, growth * (1 - _small_erf(x)), select(x < 0, 2 * growth - tail, tail))
 
 
 @_in_float64

@@ -9,10 +9,10 @@ from typing import Any
 from symdiff.backends.simd.polynomials import fitted, mp, pieces
 from symdiff.backends.simd.routines import patched, routine, through_libm
 from symdiff.backends.simd.target import target
-from symdiff.backends.simd.values import Value, at_least, at_most, flip_sign, fma, intrinsic, select
+from symdiff.backends.simd.values import DOUBLE, Value, at_least, at_most, flip_sign, fma, intrinsic, select
 
 
-@fitted(0, 2.49, double=8, single=5)
+@fitted(0, 2.52, double=8, single=5)
 def _sin_remainder(square: Any) -> Any:
     return (mp.sinc(mp.sqrt(square)) - 1) / square
 
@@ -39,10 +39,15 @@ def _less_multiple_of_pi(x: Value, multiple: Value) -> Value:
     return x
 
 
+def _within_one(x: Value) -> Value:
+    """Keep rounding from pushing a sine past 1, where sqrt(1 - sin**2) would be NaN."""
+    return at_least(at_most(x, 1), -1)
+
+
 def _signed_sin(r: Value, rounded: Value) -> Value:
     """Return sin(r + nπ) for |r| <= π/2, where the last bit of `rounded` is that of n."""
     square = r * r
-    sine = fma(_sin_remainder(square) * square, r, r)
+    sine = _within_one(r * fma(_sin_remainder(square), square, 1))
     return flip_sign(sine, rounded.bits() << (r.format.size - 1))
 
 
@@ -50,7 +55,7 @@ def _or_libm(name: str, moderate: Callable[[Value], Value], x: Value) -> Value:
     """Leave to the C library the arguments that three pieces of π cannot reduce: without FMA, all of them."""
     if not target().has_fma:
         return through_libm(name, x)
-    is_huge = (abs(x) > x.by_precision(2.0**40, 2.0**16)) & (abs(x) < math.inf)
+    is_huge = (abs(x) > x.by_precision(2.0**40, 2.0**16)) & (abs(x) <= x.format.largest)
     return patched(moderate(x), is_huge, lambda: through_libm(name, x))
 
 
@@ -90,6 +95,12 @@ def tan(x: Value) -> Value:
     return _or_libm("tan", _moderate_tan, x)
 
 
+def _small_sinpi(r: Value) -> Value:
+    sine = r * _sinpi_ratio(r * r)
+    # In float64 the polynomial is within [-1, 1] by itself.
+    return sine if r.format is DOUBLE else _within_one(sine)
+
+
 def _less_even_number(x: Value) -> Value:
     """Reduce x to [-1, 1], exactly."""
     return fma(intrinsic("rint", x * 0.5), -2, x)
@@ -99,13 +110,12 @@ def _less_even_number(x: Value) -> Value:
 def sinpi(x: Value) -> Value:
     r = _less_even_number(abs(x))
     r = at_least(at_most(r, 1 - r), -1 - r)
-    return flip_sign(r * _sinpi_ratio(r * r), x.bits())
+    return flip_sign(_small_sinpi(r), x.bits())
 
 
 @routine
 def cospi(x: Value) -> Value:
-    r = 0.5 - abs(_less_even_number(x))
-    return r * _sinpi_ratio(r * r)
+    return _small_sinpi(0.5 - abs(_less_even_number(x)))
 
 
 @routine

@@ -42,6 +42,11 @@ class Format:
         return self.bias << self.fraction_bits
 
     @property
+    def largest(self) -> float:
+        """The greatest finite number. LLVM turns comparisons with infinity into slow tests of a number's class."""
+        return (2 - 2.0**-self.fraction_bits) * 2.0**self.bias
+
+    @property
     def rounder(self) -> float:
         """Adding this rounds a number to an integer, and leaves that integer in the low bits."""
         return 1.5 * 2.0**self.fraction_bits
