@@ -26,6 +26,9 @@ class _Reached(NamedTuple):
     time: float
     end_times: np.ndarray
 
+    def count_of(self, status: int) -> int:
+        return int(np.count_nonzero(self.ended[:, 0] == status))
+
 
 class Driver:
     """Advances `start` by `steps` steps. `checkpoint()` is valid at any moment, after an exception too."""
@@ -48,7 +51,7 @@ class Driver:
         self._samples = np.empty((self._count, setup.draws(self._last), dim), launch.dtype)
         self._samples[:, :drawn] = start.samples
         self._sample_times = np.empty(setup.draws(self._last) if self._step_varies else 0)
-        self._sample_times[:drawn] = start.sample_times if self._step_varies else 0
+        self._sample_times[: len(start.sample_times)] = start.sample_times
         held = engine.upload(start.chains)
         self._reached = _Reached(start.steps, held, start.chains.ended, start.marks, start.time, start.end_times)
 
@@ -61,7 +64,7 @@ class Driver:
     def run(self, report: Callable[[int], None]) -> None:
         """Go to the last step, or to the first divergence if that is to be raised. `report` hears the steps done."""
         while self._reached.steps < self._last and not self._must_raise(self._reached):
-            if (self._reached.ended[:, 0] == RUNNING).any():
+            if self._reached.count_of(RUNNING):
                 reached = self._round(self._within_reach(self._engine.steps_in_round(self._reached.held)))
             else:
                 reached = self._idle_round()
@@ -73,7 +76,7 @@ class Driver:
             report(reached.steps - self._first)
 
     def _must_raise(self, reached: _Reached) -> bool:
-        return self._setup.on_divergence == "raise" and bool((reached.ended[:, 0] == DIVERGED).any())
+        return self._setup.on_divergence == "raise" and reached.count_of(DIVERGED) > 0
 
     def _within_reach(self, steps: int) -> int:
         if self._launch.follows_schedule:

@@ -95,7 +95,7 @@ class HostEngine:
         return out.chains
 
     def _live_blocks(self, chains: Chains) -> np.ndarray:
-        is_running = chains.status == RUNNING
-        if is_running.all():
-            return np.arange(-(-len(is_running) // self._launch.width))
-        return np.flatnonzero(np.logical_or.reduceat(is_running, np.arange(0, len(is_running), self._launch.width)))
+        is_running, width = chains.status == RUNNING, self._launch.width
+        if np.count_nonzero(is_running) == len(is_running):
+            return np.arange(-(-len(is_running) // width))
+        return np.flatnonzero(np.logical_or.reduceat(is_running, np.arange(0, len(is_running), width)))

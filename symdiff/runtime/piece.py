@@ -70,7 +70,7 @@ def advance_piece(launch: Launch, stretch: Stretch, piece: Piece, out: Outputs) 
     if count % width:
         ended[-1, 0, count % width :] = PADDING
     scratch = _aligned((launch.scratch_size,), launch.dtype)
-    samples = noise = nothing = np.empty((blocks, 0, width), launch.dtype)
+    noise = nothing = np.empty((blocks, 0, width), launch.dtype)
     marks = np.empty((len(stretch.marks) + 1, *totals.shape))
     seed, first_chain = np.uint64(stretch.seed), np.uint64(piece.first_chain)
     constants = (stretch.burn_in, stretch.save_every, stretch.step_size, *launch.arguments)
@@ -88,7 +88,8 @@ def advance_piece(launch: Launch, stretch: Stretch, piece: Piece, out: Outputs) 
         advance(state, totals, ended, samples, noise, schedule, scratch, seed, first_chain, first, last, *constants)
         if draws:
             _from_blocks(samples.reshape(blocks, draws, launch.dim, width), out.samples[:, drawn : drawn + draws])
-        marks[index] = totals
+        if stretch.marks:
+            marks[index] = totals
         first, drawn = last, drawn + draws
 
     for source, target in zip((state, totals, ended), out.chains, strict=True):
@@ -122,7 +123,8 @@ def _to_blocks(array: np.ndarray, width: int, dtype: np.dtype | str) -> np.ndarr
     count, rows = array.shape
     full, rest = divmod(count, width)
     blocks = _aligned((full + bool(rest), rows, width), dtype)
-    blocks[:full] = array[: full * width].reshape(full, width, rows).swapaxes(1, 2)
+    if full:
+        blocks[:full] = array[: full * width].reshape(full, width, rows).swapaxes(1, 2)
     if rest:
         # Spare lanes repeat a real chain: zeros could be singular, and send the whole block down a slow path.
         blocks[full] = array[-1, :, None]
@@ -135,7 +137,8 @@ def _from_blocks(blocks: np.ndarray, out: np.ndarray) -> None:
     lanes = blocks.transpose(0, -1, *range(1, blocks.ndim - 1))
     width = blocks.shape[-1]
     full, rest = divmod(len(out), width)
-    # Splitting one axis in two always gives a view, so this writes through to `out`.
-    out[: full * width].reshape(full, *lanes.shape[1:])[...] = lanes[:full]
+    if full:
+        # Splitting one axis in two always gives a view, so this writes through to `out`.
+        out[: full * width].reshape(full, *lanes.shape[1:])[...] = lanes[:full]
     if rest:
         out[full * width :] = lanes[full, :rest]

@@ -5,7 +5,8 @@ are each cut into 32 to 64 batches. The length of a batch is a power of two that
 so far, so a resumed run merges its batches into exactly those of the unbroken run.
 
 Short batches are correlated, and plain batch means would then understate the error. Their autocovariances are summed
-over the initial positive sequence (Geyer, Practical Markov chain Monte Carlo, Statistical Science 7, 1992).
+in pairs, as in Geyer's initial sequence estimator (Practical Markov chain Monte Carlo, Statistical Science 7, 1992),
+for as long as a pair stands above its own noise.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from symdiff.runtime.record import Checkpoint
 
 MANY_CHAINS = 32
 _BATCH_BITS = 6
-_FEWEST_INDEPENDENT = 8
+_FEWEST_INDEPENDENT = 10
 
 
 class StandardError(NamedTuple):
@@ -90,9 +91,11 @@ def standard_error(residuals: np.ndarray) -> StandardError:
     scaled = residuals / scale  # or squares might overflow
     covariances = [float((scaled[:, lag:] * scaled[:, : batches - lag]).sum()) for lag in range(batches)]
 
-    window = min(2, batches) if residuals.size > 2 else 1
-    while window < batches and sum(covariances[window : window + 2]) > 0:
-        window = min(window + 2, batches)
+    widest = batches if chains > 1 else batches // 2  # all the covariances of a lone chain sum to zero
+    noise = covariances[0] * math.sqrt(2 / residuals.size)  # of a pair of lags, were the batches independent
+    window = min(2, widest)
+    while window < widest and sum(covariances[window : window + 2]) > noise:
+        window = min(window + 2, widest)
     # Centring takes from the sum the share of all pairs of batches that lie within the window. When chains never
     # meet, the window is whole and this is the usual n - 1 of the spread between chains.
     pairs = chains * (batches + 2 * sum(batches - lag for lag in range(1, window)))
