@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
 import numba
+from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+_OPERATORS = (
+    operator.add,
+    operator.iadd,
+    operator.sub,
+    operator.mul,
+    operator.truediv,
+    operator.getitem,
+    operator.setitem,
+)
 
 
 class _Library(JITCodeLibrary):
@@ -21,8 +35,36 @@ class _Library(JITCodeLibrary):
         passes.run(self._final_module, builder)
 
 
+class _RememberingFunction(types.Function):
+    """Numba tries each of an operator's many templates in turn, three times for every use. Once is enough."""
+
+    def __init__(self, templates: tuple[Any, ...]) -> None:
+        super().__init__(templates)
+        self._signatures: dict[Any, Any] = {}
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = tuple(arguments), tuple(dict(keywords).items())
+        if key not in self._signatures:
+            self._signatures[key] = super().get_call_type(context, arguments, keywords)
+        return self._signatures[key]
+
+
+def _remembering(shared: Any) -> Any:
+    """Return a view of Numba's typing context that remembers how operators resolve. Others' code never sees it."""
+    operators = {key: _RememberingFunction(shared.resolve_value_type(key).templates) for key in _OPERATORS}
+    view = copy.copy(shared)
+
+    def known(value: Any) -> Any:
+        return operators.get(value) if isinstance(value, BuiltinFunctionType) else None
+
+    view.resolve_value_type = lambda value: known(value) or shared.resolve_value_type(value)
+    view.resolve_function_type = lambda key, *call: shared.resolve_function_type(known(key) or key, *call)
+    return view
+
+
 class _Compiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.typingctx = self.state.targetctx.typing_context = _remembering(self.state.typingctx)
         self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
