@@ -1,0 +1,142 @@
+"""The worked steps from a model's inputs to its generator."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from symdiff.model.derived import Derived
+from symdiff.model.presenting import present, present_field
+from symdiff.tensor.fields import Field
+from symdiff.tensor.nodes import Expr
+from symdiff.tensor.writing import to_user
+
+_MAX_ROWS = 12
+
+
+class Step(NamedTuple):
+    """One line of a derivation: what it is, its left side as text and as LaTeX, and its value."""
+
+    title: str
+    text: str
+    latex: str
+    value: Any
+
+
+class Derivation:
+    """Worked steps. They print as text, display typeset in Jupyter, and `latex()` exports them.
+
+    Attributes
+    ----------
+    steps : tuple of Step
+        Each has a `title` and a SymPy `value`.
+    """
+
+    def __init__(self, steps: Iterator[Step]) -> None:
+        self.steps = tuple(steps)
+
+    def __str__(self) -> str:
+        width = max(len(step.title) for step in self.steps) + 2
+        lines = []
+        for step in self.steps:
+            left = f"{step.title:{width}}{step.text} = "
+            lines.append(left + ("\n" + " " * len(left)).join(_text_rows(step.value)))
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+    def latex(self) -> str:
+        """The steps as a LaTeX `aligned` environment."""
+        lines = [rf"&\text{{{step.title}}} & {step.latex} &= {sp.latex(step.value)}" for step in self.steps]
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+
+def _text_rows(value: Any) -> list[str]:
+    if not isinstance(value, sp.MatrixBase):
+        return [str(value)]
+    rows = [f"[{', '.join(map(str, value[row, :]))}]" for row in range(min(value.rows, _MAX_ROWS))]
+    return rows + [f"... and {value.rows - _MAX_ROWS} more rows"] * (value.rows > _MAX_ROWS)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Written:
+    """A formula that is shown but not computed with."""
+
+    text: str
+    tex: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _latex(self, printer: Any) -> str:
+        return self.tex
+
+
+def _matrix(model: Derived, field: Field, is_scalar: bool) -> Any:
+    if not is_scalar:
+        return present_field(field, model.symbols)
+    value = present(field(0, 0), model.symbols)
+    return _Written(f"({value}) I", rf"\left({sp.latex(value)}\right) I")
+
+
+def definition_steps(model: Derived) -> Iterator[Step]:
+    """The equation that the model is."""
+    if model.log_density is not None:
+        yield Step("target", "log p", r"\log p", to_user(model.log_density, model.symbols))
+    yield Step("drift", "b", "b", present_field(model.drift, model.symbols))
+    yield Step("noise", "σ", r"\sigma", _matrix(model, model.sigma.full(), model.sigma.kind == "scalar"))
+    if model.stream is not None:
+        yield Step("stream", "C", "C", present_field(model.stream, model.symbols))
+
+
+def worked_steps(model: Derived) -> Iterator[Step]:
+    symbols, sigma = model.symbols, model.sigma
+    is_scalar = sigma.kind == "scalar"
+    if model.log_density is not None:
+        yield Step("target", "log p", r"\log p", to_user(model.log_density, symbols))
+        yield Step("score", "∇log p", r"\nabla \log p", present_field(model.score, symbols))
+    yield Step("covariance", "a = σσᵀ", r"a = \sigma\sigma^\top", _matrix(model, sigma.covariance(), is_scalar))
+    drift = Step("drift", "b", "b", present_field(model.drift, symbols))
+    if model.log_density is not None:
+        total = sigma.covariance() if model.stream is None else sigma.covariance() + model.stream
+        yield Step("with stream", "a + C", "a + C", _matrix(model, total, is_scalar and model.stream is None))
+        yield Step("divergence", "div(a + C)", r"\nabla\cdot(a + C)", present_field(model.divergence, symbols))
+        formula = r"b = \tfrac12\left((a + C)\nabla\log p + \nabla\cdot(a + C)\right)"
+        drift = drift._replace(text="b = ((a + C)∇log p + div(a + C))/2", latex=formula)
+    elif model.coefficients.stratonovich:
+        correction = present_field(sigma.transport(model.partial) / 2, symbols)
+        formula = r"\tfrac12\sum_k (\sigma_k\cdot\nabla)\sigma_k"
+        yield Step("Ito correction", "Σₖ (σₖ·∇)σₖ/2", formula, correction)
+    yield drift
+    yield Step("generator", "𝒜u", r"\mathcal{A}u", _operator(model, drift.value))
+    squared_norm = model.generator(_squared_norm(model))
+    yield Step("on the norm", "𝒜‖x‖²", r"\mathcal{A}\lVert x\rVert^2", present(squared_norm, symbols))
+
+
+def _squared_norm(model: Derived) -> Expr:
+    x = Field([model.dim], model.state.at, listed=model.symbols.listed)
+    return x.dot(x)
+
+
+def _operator(model: Derived, drift: Any) -> _Written:
+    """𝒜u, term by term if the state is a short list of symbols."""
+    if not model.symbols.listed or model.dim > 4:
+        return _Written("b·∇u + tr(a∇²u)/2", r"b\cdot\nabla u + \tfrac12\operatorname{tr}(a\nabla^2 u)")
+    state, covariance = list(model.symbols.user_state), model.sigma.covariance()
+    terms = [(drift[i], (symbol,)) for i, symbol in enumerate(state)]
+    for i, first in enumerate(state):
+        for j, second in enumerate(state[i:], start=i):
+            terms.append((present(covariance(i, j) / (1 + (i == j)), model.symbols), (first, second)))
+    terms = [(coefficient, by) for coefficient, by in terms if coefficient != 0]
+    text = " + ".join(f"({coefficient}) {''.join(f'∂{symbol} ' for symbol in by)}u" for coefficient, by in terms)
+    pieces = []
+    for coefficient, by in terms:
+        derivatives = "".join(rf"\partial_{{{sp.latex(symbol)}}}" for symbol in by)
+        pieces.append(rf"\left({sp.latex(coefficient)}\right){derivatives}u")
+    return _Written(text or "0", " + ".join(pieces) or "0")

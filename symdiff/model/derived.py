@@ -1,0 +1,152 @@
+"""The drift and the operators of a diffusion, in index notation.
+
+One derivation serves display, proofs and kernels. For kernels it starts from equal inputs that are cheaper and stable
+to evaluate (`for_kernels`).
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+
+import sympy as sp
+
+from symdiff.model.coefficients import Coefficients, refuse_jump
+from symdiff.model.sigma import divergence
+from symdiff.tensor.derivatives import by_symbol, gradient, partial, plain
+from symdiff.tensor.fields import Field, summed
+from symdiff.tensor.nodes import Expr, Index, leaves
+from symdiff.tensor.ranges import clamp_guarded_reads, unwrap_periodic
+from symdiff.tensor.rolling import roll, tabulated
+from symdiff.tensor.stable import round_tips, stabilise
+from symdiff.tensor.symbols import Symbols
+from symdiff.tensor.tidy import cancelling_product
+
+
+class Derived:
+    def __init__(self, coefficients: Coefficients, *, numerical: bool = False) -> None:
+        self.coefficients = coefficients
+        self.symbols = coefficients.symbols
+        self.state = self.symbols.state
+        self.dim = self.symbols.dim
+        self.sigma = coefficients.sigma
+        self.stream = coefficients.stream
+        self.objective = coefficients.objective
+        self._numerical = numerical
+
+    def with_symbols(self, symbols: Symbols) -> Derived:
+        """The same derivation, able to name more symbols in its errors."""
+        other = copy.copy(self)
+        other.drift, other.symbols = self.drift, symbols
+        return other
+
+    def prepared(self, expr: Expr) -> Expr:
+        """An equal expression that is fit to compile."""
+        if self.state not in leaves(expr) and expr.is_Atom:
+            return expr
+        return stabilise(roll(unwrap_periodic(clamp_guarded_reads(expr), self.state)), self.state)
+
+    @functools.cached_property
+    def for_kernels(self) -> Derived:
+        def field(original: Field | None) -> Field | None:
+            return None if original is None else tabulated(original).map(self.prepared)
+
+        objective = self.objective
+        coefficients = dataclasses.replace(
+            self.coefficients,
+            objective=None if objective is None else round_tips(self.prepared(objective), self.state),
+            sigma=self.sigma.map(field),  # type: ignore[arg-type]
+            drift=field(self.coefficients.drift),
+            stream=field(self.stream),
+        )
+        return Derived(coefficients, numerical=True)
+
+    def partial(self, expr: Expr, index: Expr) -> Expr:
+        """The derivative by one coordinate."""
+        if self.state not in leaves(expr):
+            return sp.S.Zero
+        if not self._numerical:
+            return partial(expr, self.state, index)
+        if any(isinstance(leaf, Index) for leaf in leaves(expr)):
+            return clamp_guarded_reads(partial(expr, self.state, index))
+        return gradient(expr, self.state)(index)
+
+    def gradient(self, expr: Expr) -> Field:
+        field = gradient(expr, self.state)
+        return field if self._numerical else field.map(plain)
+
+    @functools.cached_property
+    def log_density(self) -> Expr | None:
+        model = self.coefficients
+        return None if self.objective is None else -model.gamma * (self.objective - model.f_min) ** model.theta
+
+    @functools.cached_property
+    def score(self) -> Field:
+        """∇log p."""
+        model = self.coefficients
+        scale = -model.gamma * model.theta * (self.objective - model.f_min) ** (model.theta - 1)
+        return scale * self.gradient(self.objective)
+
+    @functools.cached_property
+    def divergence(self) -> Field:
+        """div(a + C)."""
+        total = self.sigma.covariance_divergence(self.partial)
+        return total if self.stream is None else total + divergence(self.stream, self.partial)
+
+    @functools.cached_property
+    def drift(self) -> Field:
+        """The Itô drift. From a density it is b = ((a + C)∇log p + div(a + C))/2, in which p is never formed."""
+        given = self.coefficients.drift
+        if given is not None:
+            return given + self.sigma.transport(self.partial) / 2 if self.coefficients.stratonovich else given
+        pull = self.sigma.covariance_times(self.score)
+        if self.stream is not None:
+            pull += self.stream.times(self.score)
+        return (pull + self.divergence) / 2
+
+    def _checked_gradient(self, expr: Expr, what: str) -> Field:
+        refuse_jump(expr, self.symbols, what)
+        return self.gradient(expr)
+
+    def _checked_partial(self, expr: Expr, index: Expr, what: str) -> Expr:
+        refuse_jump(expr, self.symbols, what)
+        return self.partial(expr, index)
+
+    def _sum(self, term: Field) -> Expr:
+        return summed(self.dim, term, listed=term.listed or self.symbols.listed)
+
+    def generator(self, g: Expr) -> Expr:
+        """b·∇g + tr(a ∇²g)/2."""
+        first = self._checked_gradient(g, "g")
+        covariance = self.sigma.covariance()
+
+        def second(i: Expr, j: Expr) -> Expr:
+            if covariance(i, j) == 0:
+                return sp.S.Zero
+            return cancelling_product(covariance(i, j), self._checked_partial(first(i), j, "the gradient of g"))
+
+        def row(i: Expr) -> Expr:
+            if self.sigma.is_dense:
+                return self._sum(Field([self.dim], lambda j: second(i, j), listed=covariance.listed))
+            return second(i, i)
+
+        listed = first.listed or self.drift.listed or covariance.listed
+        return self._sum(Field([self.dim], lambda i: self.drift(i) * first(i) + row(i) / 2, listed=listed))
+
+    def adjoint(self, q: Expr) -> Expr:
+        """The divergence of the flux div(aq)/2 - bq. Taken in this order, kinks of f cancel where q is the target."""
+        spread = self.sigma.covariance_times(self._checked_gradient(q, "q"))
+        for entry in self.sigma.entries.entries():
+            refuse_jump(entry if self.sigma.is_dense else entry**2, self.symbols, "sigma")
+        flux = (spread + q * self.sigma.covariance_divergence(self.partial)) / 2 - q * self.drift
+        terms = Field([self.dim], lambda i: self._checked_partial(flux(i), i, "the flux of q"), listed=flux.listed)
+        return self._sum(terms)
+
+    def ito(self, g: Expr) -> tuple[Expr, Field]:
+        """The coefficients of dt and of dB in dg."""
+        drift = self.generator(g)
+        if self.symbols.time is not None:
+            refuse_jump(g, self.symbols, "g", self.symbols.time)
+            drift += by_symbol(g, self.symbols.time)
+        return drift, self.sigma.transposed_times(self.gradient(g))

@@ -1,0 +1,348 @@
+"""The public face of a model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy as sp
+
+from symdiff.errors import ArgumentError, ArgumentTypeError, ModelError
+from symdiff.model.coefficients import check_fixed_ranges, read_coefficients
+from symdiff.model.derivation import Derivation, definition_steps, worked_steps
+from symdiff.model.derived import Derived
+from symdiff.model.inputs import Inputs, as_coefficient, as_state
+from symdiff.model.parameters import Parameters
+from symdiff.model.presenting import Components, present, present_field
+from symdiff.tensor.fields import Field
+from symdiff.tensor.nodes import Array, Expr
+from symdiff.tensor.numbers import as_sympy, exact
+from symdiff.tensor.ranges import accesses
+from symdiff.tensor.reading import Reader
+from symdiff.tensor.symbols import Symbols
+from symdiff.tensor.writing import to_user
+
+
+def _matrix_property(compute: Callable[[Diffusion], Any]) -> property:
+    """Computed once. Callers get a copy, because a SymPy Matrix is mutable."""
+
+    @functools.wraps(compute)
+    def get(model: Diffusion) -> Any:
+        if compute not in model._computed:
+            model._computed[compute] = compute(model)
+        value = model._computed[compute]
+        return value if isinstance(value, Components) else value.copy()
+
+    return property(get)
+
+
+class Diffusion:
+    """The diffusion dZ = b(Z) dt + σ(Z) dB. It is immutable, hashable and picklable.
+
+    To derive b from a target, use `gibbs` or `from_density`. Every free symbol but the state and time is a parameter.
+
+    Parameters
+    ----------
+    drift : sequence, Matrix or expression
+        One entry for each coordinate, a matrix expression, or a formula with one free index, such as ``-x[i]``.
+    sigma : expression, sequence or Matrix
+        A scalar (σ·I), a flat sequence or a formula with one free index (the diagonal), or a d×m matrix.
+    x : Symbol, sequence of Symbol, IndexedBase or MatrixSymbol
+        The state. It is real whatever assumptions its symbols carry.
+    time : Symbol, optional
+        The symbol for time.
+    calculus : {"ito", "stratonovich"}
+        How to read the equation. A Stratonovich one is converted to Itô.
+
+    Raises
+    ------
+    ModelError
+        If a shape is wrong, an index is out of range, or a function is not supported.
+    """
+
+    _inputs: Inputs
+    _derived: Derived
+    _computed: dict[Any, Any]
+
+    def __init__(self, drift: Any, sigma: Any, x: Any, *, time: Any = None, calculus: str = "ito") -> None:
+        state = as_state(x)
+        drift, sigma = as_coefficient(drift, "drift", state), as_coefficient(sigma, "sigma", state)
+        time = None if time is None else as_sympy(time, "time")
+        self._build(Inputs(state, sigma, drift=drift, time=time, calculus=calculus))
+
+    def _build(self, inputs: Inputs) -> None:
+        self.__dict__.update(_inputs=inputs, _derived=Derived(read_coefficients(inputs)), _computed={})
+
+    @classmethod
+    def _from_inputs(cls, inputs: Inputs) -> Diffusion:
+        model = cls.__new__(cls)
+        model._build(inputs)
+        return model
+
+    @classmethod
+    def _from_target(cls, x: Any, sigma: Any, stream: Any, **target: Expr) -> Diffusion:
+        state = as_state(x)
+        stream = None if stream is None else as_coefficient(stream, "stream", state, rank=2)
+        return cls._from_inputs(Inputs(state, as_coefficient(sigma, "sigma", state), stream=stream, **target))
+
+    @classmethod
+    def gibbs(
+        cls, f: Any, x: Any, *, gamma: Any = 1, sigma: Any = None, stream: Any = None, theta: Any = 1, f_min: Any = 0
+    ) -> Diffusion:
+        """The diffusion that leaves p ∝ exp(−γ(f − f_min)^θ) invariant.
+
+        Parameters
+        ----------
+        f : expression
+            The objective. It may have kinks, but no jumps.
+        x : Symbol, sequence of Symbol, IndexedBase or MatrixSymbol
+            The state.
+        gamma : expression, default 1
+            The inverse temperature. It does not rescale a `sigma` that is given.
+        sigma : expression, sequence or Matrix, optional
+            The noise coefficient. The default √(2/γ)·I gives Langevin's b = −∇f at θ = 1.
+        stream : Matrix, optional
+            The skew-symmetric matrix C.
+        theta, f_min : expression
+            The power and the offset of a generalised Gibbs target. For θ < 1, `f_min` must not exceed min f.
+
+        Returns
+        -------
+        Diffusion
+        """
+        scalars = {"gamma": gamma, "theta": theta, "f_min": f_min}
+        scalars = {name: as_sympy(value, name) for name, value in scalars.items()}
+        if not isinstance(scalars["gamma"], sp.Expr) or scalars["gamma"].is_positive is False:
+            raise ModelError(f"gamma must be a positive scalar, but it is {gamma}.")
+        if sigma is None:
+            # Rounding √(2/γ) would leave a drift that is not exactly −∇f.
+            rational = {number: exact(number) for number in scalars["gamma"].atoms(sp.Float)}
+            sigma = sp.sqrt(2 / scalars["gamma"].xreplace(rational))
+        return cls._from_target(x, sigma, stream, objective=as_sympy(f, "f"), **scalars)
+
+    @classmethod
+    def from_density(cls, p: Any, x: Any, *, sigma: Any = None, stream: Any = None) -> Diffusion:
+        """The diffusion that leaves an unnormalised density invariant. Its objective is −log p.
+
+        Parameters
+        ----------
+        p : expression
+            The density, up to a constant.
+        x : Symbol, sequence of Symbol, IndexedBase or MatrixSymbol
+            The state.
+        sigma : expression, sequence or Matrix, optional
+            The noise coefficient, by default √2·I.
+        stream : Matrix, optional
+            The skew-symmetric matrix C.
+
+        Returns
+        -------
+        Diffusion
+        """
+        return cls._from_target(x, sp.sqrt(2) if sigma is None else sigma, stream, density=as_sympy(p, "p"))
+
+    @property
+    def _symbols(self) -> Symbols:
+        return self._derived.symbols
+
+    @functools.cached_property
+    def _parameters(self) -> Parameters:
+        coefficients = self._derived.coefficients
+        return Parameters(self._symbols, coefficients.accesses(), coefficients.skew_data)
+
+    @property
+    def state(self) -> Any:
+        """A tuple of symbols, or the IndexedBase or MatrixSymbol that was given."""
+        return tuple(self._inputs.state) if self._symbols.listed else self._inputs.state
+
+    @property
+    def dim(self) -> Any:
+        """The number of coordinates: an int, or an expression if it is symbolic."""
+        dim = self._symbols.dim
+        return int(dim) if dim.is_Integer else self._inputs.state.shape[0]
+
+    @property
+    def parameters(self) -> tuple[Expr, ...]:
+        """The free scalars, sizes and data arrays, in order of name."""
+        return tuple(sorted(self._symbols.parameters, key=lambda symbol: symbol.name))
+
+    @property
+    def objective(self) -> Expr | None:
+        """f; −log p for a model made from a density; None for one given by its drift."""
+        if self._inputs.objective is not None and not self._inputs.objective.is_Matrix:
+            return self._inputs.objective
+        return None if self._derived.objective is None else to_user(self._derived.objective, self._symbols)
+
+    @property
+    def log_density(self) -> Expr | None:
+        """log p up to a constant, or None for a model given by its drift."""
+        return None if self._derived.log_density is None else to_user(self._derived.log_density, self._symbols)
+
+    @_matrix_property
+    def drift(self) -> Any:
+        """The Itô drift b: a d×1 Matrix. With a symbolic d, `drift[k]` is component k."""
+        return present_field(self._derived.drift, self._symbols)
+
+    @_matrix_property
+    def sigma(self) -> Any:
+        """The noise coefficient σ, as a d×m Matrix."""
+        sigma = self._derived.sigma
+        return present_field(sigma.full(), self._symbols, diagonal_only=not sigma.is_dense)
+
+    @_matrix_property
+    def covariance(self) -> Any:
+        """a = σσᵀ."""
+        sigma = self._derived.sigma
+        return present_field(sigma.covariance(), self._symbols, diagonal_only=not sigma.is_dense)
+
+    @_matrix_property
+    def stream(self) -> Any:
+        """The skew-symmetric matrix C, which is zero if none was given."""
+        stream = self._derived.stream
+        zero = Field([self._symbols.dim] * 2, lambda i, j: sp.S.Zero)
+        return present_field(stream or zero, self._symbols, diagonal_only=stream is None)
+
+    def _read(self, value: Any, what: str) -> tuple[Expr, Symbols]:
+        """A scalar in index notation, with the table that knows any new symbols in it."""
+        expr = as_sympy(value, what)
+        if isinstance(expr, sp.MatrixBase) and expr.shape == (1, 1):
+            expr = expr[0, 0]
+        symbols = self._symbols.extended([expr])
+        scalar = Reader(symbols).scalar(expr, what)
+        check_fixed_ranges(accesses([scalar]), symbols)
+        return scalar, symbols
+
+    def generator(self, g: Any) -> Expr:
+        """𝒜g = b·∇g + ½ tr(a ∇²g).
+
+        Parameters
+        ----------
+        g : expression
+            A function of the state whose gradient does not jump.
+
+        Returns
+        -------
+        expression
+        """
+        scalar, symbols = self._read(g, "g")
+        return present(self._derived.with_symbols(symbols).generator(scalar), symbols)
+
+    def adjoint(self, q: Any) -> Expr:
+        """The Fokker–Planck operator 𝒜*q = −div(bq) + ½ div div(aq).
+
+        Parameters
+        ----------
+        q : expression
+            A density.
+
+        Returns
+        -------
+        expression
+        """
+        scalar, symbols = self._read(q, "q")
+        return present(self._derived.with_symbols(symbols).adjoint(scalar), symbols)
+
+    def ito(self, g: Any) -> tuple[Expr, Any]:
+        """Itô's formula: dg = drift dt + noise dB.
+
+        Parameters
+        ----------
+        g : expression
+            A function of the state, and of time if the model has it.
+
+        Returns
+        -------
+        drift : expression
+            ∂g/∂t + 𝒜g.
+        noise : Matrix
+            The 1×m row ∇gᵀσ. With a symbolic m, `noise[k]` is entry k.
+        """
+        scalar, symbols = self._read(g, "g")
+        drift, noise = self._derived.with_symbols(symbols).ito(scalar)
+        column = present_field(noise, symbols)
+        return present(drift, symbols), column if isinstance(column, Components) else column.T
+
+    def subs(self, values: Mapping[Any, Any]) -> Diffusion:
+        """The model with some parameters replaced.
+
+        Parameters
+        ----------
+        values : mapping
+            From symbols or their names to numbers, arrays, or expressions in other parameters.
+
+        Returns
+        -------
+        Diffusion
+        """
+        replacements = self._replacements(values)
+        if not replacements:
+            return self
+        return self._from_inputs(self._inputs.map(lambda expr: replace_parameters(expr, replacements)))
+
+    def _replacements(self, values: Mapping[Any, Any]) -> dict[Expr, Expr]:
+        """From the user's symbols to their checked values, with the sizes that those imply."""
+        given = {name: as_sympy(value, name) for name, value in self._parameters.by_name(values).items()}
+        numeric = {name: value for name, value in given.items() if not value.free_symbols}
+        bound = self._parameters.bind(numeric, partial=True)
+        replacements = {}
+        for symbol, stand_in in self._symbols.parameters.items():
+            value = given.get(symbol.name)
+            if isinstance(stand_in, Array) and symbol.name in numeric:
+                array = sp.ImmutableDenseNDimArray(value).reshape(*bound.fixed[symbol.name].shape)
+                value = array.tomatrix().as_immutable() if symbol.is_Matrix else array
+            elif stand_in in self._symbols.sizes and symbol.name in bound.fixed:
+                value = sp.Integer(bound.fixed[symbol.name])
+            elif value is not None and value.has(*self._symbols.reserved):
+                raise ArgumentError(f"{symbol} is a constant, so its value must not use the state or time: {value}.")
+            if value is not None:
+                replacements[symbol] = value
+        return replacements
+
+    def derivation(self) -> Derivation:
+        """The worked steps: ∇log p, a + C, its divergence, b, 𝒜 and 𝒜‖x‖².
+
+        Returns
+        -------
+        Derivation
+            It prints as text, displays typeset in Jupyter, and has `latex()`.
+        """
+        return Derivation(worked_steps(self._derived))
+
+    def latex(self) -> str:
+        """The target, drift, noise and stream as LaTeX."""
+        return Derivation(definition_steps(self._derived)).latex()
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{Derivation(definition_steps(self._derived))}"
+
+    def __repr__(self) -> str:
+        return f"Diffusion(state={self.state}, parameters={self.parameters})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Diffusion is immutable. Use subs, or build a new one.")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Diffusion) and self._inputs == other._inputs
+
+    def __hash__(self) -> int:
+        return hash(self._inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_inputs, (self._inputs,)
+
+
+def replace_parameters(expr: Expr, replacements: dict[Expr, Expr]) -> Expr:
+    # Exact from the start, so that no arithmetic on the new values rounds.
+    floats = set().union(*[part.atoms(sp.Float) for part in (expr, *replacements.values())])
+    rational = {number: exact(number) for number in floats}
+    return expr.xreplace(rational | {symbol: value.xreplace(rational) for symbol, value in replacements.items()})
+
+
+def require_model(model: object) -> Diffusion:
+    if not isinstance(model, Diffusion):
+        raise ArgumentTypeError(f"a Diffusion is needed, not {type(model).__name__}. Build one with Diffusion.gibbs.")
+    return model

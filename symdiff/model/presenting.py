@@ -1,0 +1,86 @@
+"""Turn index notation into the tidy SymPy objects that users receive."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from symdiff.tensor.fields import Field
+from symdiff.tensor.nodes import Expr, Reduction, fresh_index, substitute, walk
+from symdiff.tensor.program import unroll
+from symdiff.tensor.symbols import Symbols
+from symdiff.tensor.tidy import tidy
+from symdiff.tensor.writing import to_user
+
+_LONGEST_WRITTEN_OUT = 24
+_LARGEST_DENSE = 200
+
+
+def _is_short(expr: Expr) -> bool:
+    lengths = [node.args[3] - node.args[2] for node in walk(expr) if isinstance(node, Reduction)]
+    return not any(length.is_Integer and length > _LONGEST_WRITTEN_OUT for length in lengths)
+
+
+def present(expr: Expr, symbols: Symbols) -> Expr:
+    """A scalar. Short sums are written out."""
+    return to_user(tidy(unroll(expr) if _is_short(expr) else expr, symbols.state), symbols)
+
+
+class Components:
+    """A vector or matrix of symbolic size. Index it with symbols or numbers: `drift[k]`, `sigma[i, j]`."""
+
+    def __init__(self, field: Field, symbols: Symbols) -> None:
+        self._field = field
+        self._symbols = symbols
+        self.shape = tuple(to_user(length, symbols) for length in (*field.shape, sp.S.One)[:2])
+
+    def __getitem__(self, key: Any) -> Expr:
+        given = [sp.sympify(index, strict=True) for index in (key if isinstance(key, tuple) else [key])]
+        if len(given) == 2 and len(self._field.shape) == 1 and given[1] == 0:
+            given.pop()
+        if len(given) != len(self._field.shape):
+            raise IndexError(f"{len(self._field.shape)} indices are needed, not {len(given)}.")
+        if any(index.is_negative for index in given):
+            raise IndexError("an index must not be negative. Write the last one as d - 1.")
+        inner = {index: index if index.is_Integer else fresh_index() for index in given}
+        entry = tidy(self._field(*[inner[index] for index in given]), self._symbols.state)
+        return to_user(entry, self._symbols, {index: user for user, index in inner.items() if not user.is_Integer})
+
+    def __iter__(self) -> Any:
+        raise TypeError("the size is symbolic, so there is no list of entries. Index it, or fix the size with subs.")
+
+    def general_entry(self) -> tuple[tuple[Expr, ...], Expr]:
+        """Index symbols that the model does not use, and the entry there."""
+        taken = {symbol.name for symbol in (*self._symbols.reserved, *self._symbols.parameters)}
+        candidates = (index for index in sp.symbols("k l m p", integer=True) if index.name not in taken)
+        indices = tuple(next(candidates, sp.Dummy("k", integer=True)) for _ in self._field.shape)
+        return indices, self[indices]
+
+    def __repr__(self) -> str:
+        indices, entry = self.general_entry()
+        return f"[{', '.join(map(str, indices))}] -> {entry}"
+
+    def _latex(self, printer: Any) -> str:
+        indices, entry = self.general_entry()
+        return rf"\left[{printer._print(entry)}\right]_{{{','.join(map(printer._print, indices))}}}"
+
+    def _repr_latex_(self) -> str:
+        return f"${sp.latex(self)}$"
+
+
+def present_field(field: Field, symbols: Symbols, *, diagonal_only: bool = False) -> Any:
+    """A Matrix (a vector is a column) if the shape is known, else `Components`."""
+    if not all(length.is_Integer for length in field.shape):
+        return Components(field, symbols)
+    rows, columns = (*field.shape, 1)[:2]
+    if diagonal_only:
+        diagonal = present_field(Field([rows], lambda i: field(i, i), listed=field.listed), symbols)
+        sparse = sp.SparseMatrix(rows, rows, {(i, i): entry for i, entry in enumerate(diagonal)})
+        return sparse if rows > _LARGEST_DENSE else sp.Matrix(sparse)
+    if field.listed or rows <= _LONGEST_WRITTEN_OUT or columns > 1:
+        return sp.Matrix(rows, columns, lambda *at: present(field(*at[: len(field.shape)]), symbols))
+    # One formula is tidied once for all its entries.
+    indices = [fresh_index(), sp.S.Zero][: len(field.shape)]
+    formula = tidy(field(*indices), symbols.state)
+    return sp.Matrix([to_user(substitute(formula, {indices[0]: sp.Integer(row)}), symbols) for row in range(rows)])

@@ -1,0 +1,1 @@
+"""Index notation and its calculus: SymPy in, loops kept as loops, SymPy out."""

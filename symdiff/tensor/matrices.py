@@ -1,0 +1,106 @@
+"""Read SymPy's matrix expressions as fields."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+import sympy as sp
+from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
+
+from symdiff.errors import ModelError
+from symdiff.tensor.fields import Field, summed
+from symdiff.tensor.nodes import Array, Expr
+
+if TYPE_CHECKING:
+    from symdiff.tensor.reading import Reader
+
+_MAX_EXPLICIT_ORDER = 4
+
+
+def delta(i: Expr, j: Expr, value: Expr = sp.S.One) -> Expr:
+    return sp.Piecewise((value, sp.Eq(i, j)), (0, True))
+
+
+def inverse_of(data: Array) -> Array:
+    """The array that holds the inverse of a data matrix. It is computed when the data are given."""
+    return Array("inverse", data.dimensions, label=data.label)
+
+
+def read_matrix(reader: Reader, node: Expr) -> Field:
+    shape = [reader.symbols.size(length) for length in node.shape]
+    if isinstance(node, sp.MatrixBase):
+        return Field(shape, lambda i, j: reader.scalar(node[i, j], "a matrix entry"), listed=True)
+    if isinstance(node, sp.MatrixSymbol):
+        array = reader.array(node)
+        return Field(shape, lambda i, j: array.at(*(i, j)[: len(array.dimensions)]))
+    if isinstance(node, sp.Identity):
+        return Field(shape, delta)
+    if isinstance(node, sp.ZeroMatrix | sp.OneMatrix):
+        return Field(shape, lambda i, j: sp.Integer(isinstance(node, sp.OneMatrix)))
+    if isinstance(node, sp.Transpose | sp.Adjoint):
+        return reader.matrix(node.arg).transposed
+    if isinstance(node, sp.MatAdd | sp.HadamardProduct):
+        first, *others = map(reader.matrix, node.args)
+        return first.map(sp.Add if isinstance(node, sp.MatAdd) else sp.Mul, *others)
+    if isinstance(node, sp.MatMul):
+        scalar, factors = node.as_coeff_matrices()
+        return reader.read(scalar) * _chain(list(map(reader.matrix, factors)))
+    if isinstance(node, sp.MatPow) and node.exp.is_Integer and node.exp != 0:
+        base = reader.matrix(node.base) if node.exp > 0 else _inverse(reader, node.base)
+        return _chain([base] * abs(int(node.exp)))
+    if isinstance(node, sp.MatPow) and node.shape == (1, 1):
+        return reader.matrix(node.base).map(lambda entry: entry ** reader.read(node.exp))
+    if isinstance(node, sp.HadamardPower) and not node.exp.is_Matrix:
+        return reader.matrix(node.base).map(lambda entry: entry ** reader.read(node.exp))
+    if isinstance(node, ElementwiseApplyFunction):
+        (variable,), body = node.function.args
+        return reader.matrix(node.expr).map(lambda entry: reader.inside({variable: entry}).read(body))
+    if isinstance(node, sp.DiagMatrix):
+        vector = reader.matrix(node.args[0] if node.args[0].cols == 1 else node.args[0].T)
+        return Field(shape, lambda i, j: delta(i, j, vector(i, 0)), listed=vector.listed)
+    if isinstance(node, sp.MatrixSlice):
+        parent = reader.matrix(node.parent)
+        (top, _, down), (left, _, across) = [map(reader.read, cut) for cut in (node.rowslice, node.colslice)]
+        return Field(shape, lambda i, j: parent(top + i * down, left + j * across), listed=parent.listed)
+    raise ModelError(f"the matrix expression {type(node).__name__} is not supported, in {node}. Write it with Sum.")
+
+
+def read_invariant(reader: Reader, node: Expr) -> Expr:
+    """A trace or a determinant."""
+    if isinstance(node, sp.Trace):
+        matrix = reader.matrix(node.arg)
+        return summed(matrix.shape[0], lambda i: matrix(i, i), listed=matrix.listed)
+    return _small(reader, node.arg, "determinant").det(method="laplace")
+
+
+def _chain(factors: list[Field]) -> Field:
+    """A product, bracketed from its vector end so that it costs no matrix-matrix product."""
+    if factors[-1].shape[1] == 1:
+        return functools.reduce(lambda right, left: _product(left, right), reversed(factors))
+    return functools.reduce(_product, factors)
+
+
+def _product(left: Field, right: Field) -> Field:
+    def entry(i: Expr, j: Expr) -> Expr:
+        return summed(left.shape[1], lambda k: left(i, k) * right(k, j), listed=left.listed or right.listed)
+
+    shape = (left.shape[0], right.shape[1])
+    return Field(shape, entry, listed=(left.listed or right.listed) and all(size.is_Integer for size in shape))
+
+
+def _inverse(reader: Reader, node: Expr) -> Field:
+    if isinstance(node, sp.MatrixSymbol) and node != reader.symbols.user_state:
+        array = inverse_of(reader.array(node))
+        return Field(array.dimensions, array.at)
+    matrix = _small(reader, node, "inverse")
+    inverse = matrix.adjugate(method="laplace") / matrix.det(method="laplace")
+    return Field(node.shape, lambda i, j: inverse[i, j], listed=True)
+
+
+def _small(reader: Reader, node: Expr, operation: str) -> sp.Matrix:
+    if not (sp.S(node.rows).is_Integer and node.rows <= _MAX_EXPLICIT_ORDER):
+        raise ModelError(
+            f"the {operation} of {node} is supported up to order {_MAX_EXPLICIT_ORDER}. Pass it as data instead."
+        )
+    return sp.Matrix(*node.shape, reader.matrix(node))

@@ -1,0 +1,285 @@
+"""The nodes that index notation adds to SymPy, and traversals that respect sharing and bound indices."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+Expr = Any  # SymPy is untyped
+_CACHE_SIZE = 1 << 17
+_fresh_numbers = itertools.count()
+
+
+class Index(sp.Symbol):
+    """An integer loop variable. Being its own class, it never equals a user's symbol."""
+
+    __slots__ = ()
+
+
+class Hidden(sp.Symbol):
+    """A scalar that symdiff introduces, such as the step size or an undeclared array length."""
+
+    __slots__ = ()
+
+
+def fresh_index() -> Index:
+    # Padded, so that SymPy orders later indices after earlier ones in every process.
+    return Index(f"n{next(_fresh_numbers):012}", integer=True)
+
+
+class Loop(NamedTuple):
+    """start <= index < stop. The limits may use the indices of enclosing loops."""
+
+    index: Index  # type: ignore[assignment]
+    start: Expr
+    stop: Expr
+
+
+class Statement(NamedTuple):
+    """target[indices] += body, for every point of the box. The body holds no reduction."""
+
+    indices: tuple[Expr, ...]
+    box: tuple[Loop, ...]
+    body: Expr
+
+    def map(self, function: Callable[[Expr], Expr]) -> Statement:
+        box = tuple(Loop(*map(function, loop)) for loop in self.box)
+        return Statement(tuple(map(function, self.indices)), box, function(self.body))
+
+
+class Array(sp.Symbol):
+    """An input array, a table of constants, or a temporary defined by statements.
+
+    The name holds a digest of the contents. Equal arrays are therefore shared, an expression carries its whole program
+    with it, and SymPy orders terms alike in every process.
+    """
+
+    __slots__ = ("dimensions", "label", "origin", "reduction", "role", "statements", "values")
+
+    dimensions: tuple[Expr, ...]
+    origin: tuple[Expr, ...]
+    """The least index on each axis."""
+    label: str
+    role: str
+    """One of "data", "table" and "temporary", or the name of an array that a chain owns, such as "state"."""
+    reduction: type[Reduction]
+    statements: tuple[Statement, ...]
+    values: tuple[Expr, ...]
+    """A table's entries, in row-major order."""
+
+    def __new__(
+        cls,
+        role: str,
+        dimensions: Sequence[Expr],
+        *,
+        label: str = "",
+        origin: Sequence[Expr] | None = None,
+        reduction: type[Reduction] | None = None,
+        statements: Sequence[Statement] = (),
+        values: Sequence[Expr] = (),
+        assumptions: dict[str, bool] | None = None,
+    ) -> Array:
+        contents = {
+            "label": label,
+            "dimensions": tuple(map(sp.S, dimensions)),
+            "origin": tuple(origin or [sp.S.Zero] * len(dimensions)),
+            "reduction": reduction or Total,
+            "statements": tuple(statements),
+            "values": tuple(values),
+        }
+        name = f"{role}#{digest(tuple(contents.values()))}"
+        array = sp.Symbol.__xnew__(cls, name, **{"real": True, **(assumptions or {})})
+        array.role = role
+        for slot, value in contents.items():
+            setattr(array, slot, value)
+        return array
+
+    def at(self, *indices: Expr) -> Element:
+        return Element(self, *indices)
+
+
+def _delegate(fact: str) -> Callable[[Expr], bool | None]:
+    return lambda self: getattr(self.args[0], f"is_{fact}")
+
+
+class Element(sp.Expr):
+    """array[indices]"""
+
+    is_commutative = True
+    is_real = True
+    _eval_is_extended_positive = _delegate("positive")
+    _eval_is_extended_negative = _delegate("negative")
+    _eval_is_extended_nonnegative = _delegate("nonnegative")
+    _eval_is_extended_nonpositive = _delegate("nonpositive")
+    _eval_is_zero = _delegate("zero")
+    _eval_is_integer = _delegate("integer")
+
+    def __new__(cls, array: Array, *indices: Expr) -> Element:
+        return sp.Expr.__new__(cls, array, *map(sp.S, indices))
+
+    @property
+    def array(self) -> Array:
+        return self.args[0]
+
+    @property
+    def indices(self) -> tuple[Expr, ...]:
+        return self.args[1:]
+
+
+class Reduction(sp.Expr):
+    """A body combined over start <= index < stop. Build one with `over`, and look inside with `opened`."""
+
+    is_commutative = True
+    is_real = True
+
+    @classmethod
+    def over(cls, loop: Loop, body: Expr) -> Expr:
+        # Naming the index by nesting height makes equal sums identical, and leaves nothing to capture.
+        bound = Index(f"b{_height(body)}", integer=True)
+        return cls(substitute(body, {loop.index: bound}), bound, sp.S(loop.start), sp.S(loop.stop))
+
+    def opened(self) -> tuple[Loop, Expr]:
+        body, bound, start, stop = self.args
+        index = fresh_index()
+        return Loop(index, start, stop), substitute(body, {bound: index})
+
+    @property
+    def free_symbols(self) -> set[Expr]:
+        body, bound, start, stop = self.args
+        return (body.free_symbols - {bound}) | start.free_symbols | stop.free_symbols
+
+    def _eval_is_extended_nonnegative(self) -> bool | None:
+        return True if self.args[0].is_nonnegative else None
+
+
+class Total(Reduction):
+    """A sum. Factors that do not depend on the index move outside it."""
+
+    @classmethod
+    def over(cls, loop: Loop, body: Expr) -> Expr:
+        outside, inside = split_factors(body, lambda factor: loop.index in leaves(factor))
+        if inside == 1 and not any(isinstance(leaf, Index) for leaf in leaves(sp.S(loop.stop - loop.start))):
+            return outside * (loop.stop - loop.start)
+        return outside * super().over(loop, inside)
+
+
+class Product(Reduction):
+    """A product."""
+
+    @classmethod
+    def over(cls, loop: Loop, body: Expr) -> Expr:
+        return body if body == 1 else super().over(loop, body)
+
+
+class Peak(Reduction):
+    """A maximum. It only ever shifts exponents, and is never differentiated."""
+
+
+def split_factors(term: Expr, belongs: Callable[[Expr], bool]) -> tuple[Expr, Expr]:
+    """Write a term as (the other factors) * (the factors that belong)."""
+    others, chosen = [], []
+    for factor in sp.Mul.make_args(term):
+        if belongs(factor):
+            chosen.append(factor)
+        else:
+            others.append(factor)
+    return sp.Mul(*others), sp.Mul(*chosen)
+
+
+@functools.lru_cache(_CACHE_SIZE)
+def _height(expr: Expr) -> int:
+    return isinstance(expr, Reduction) + max(map(_height, expr.args), default=0)
+
+
+@functools.lru_cache(_CACHE_SIZE)
+def leaves(expr: Expr) -> frozenset[Expr]:
+    """The free symbols and arrays of an expression, and of the temporaries that it reads."""
+    if isinstance(expr, Array):
+        found = {expr}
+        for indices, box, body in expr.statements:
+            parts = [*indices, body, *itertools.chain.from_iterable(box)]
+            found |= set().union(*map(leaves, parts)) - {loop.index for loop in box}
+        return frozenset(found)
+    if isinstance(expr, sp.Symbol):
+        return frozenset([expr])
+    inner: frozenset[Expr] = frozenset().union(*map(leaves, expr.args))
+    return inner - {expr.args[1]} if isinstance(expr, Reduction) else inner
+
+
+@functools.lru_cache(_CACHE_SIZE, typed=True)
+def digest(item: Any) -> str:
+    """A structural hash that is the same in every process."""
+    if isinstance(item, tuple):
+        text = ",".join(map(digest, item))
+    elif isinstance(item, sp.Symbol):
+        text = f"{type(item).__name__}:{item.name}"
+    elif isinstance(item, sp.Rational):
+        text = f"{item.p:x}/{item.q:x}"
+    elif isinstance(item, sp.Basic) and item.args:
+        text = f"{type(item).__name__}({digest(item.args)})"
+    else:
+        text = repr(item)
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def walk(*roots: Expr) -> Iterator[Expr]:
+    """Each distinct subexpression once, children first. Temporaries are not entered."""
+    seen = set()
+
+    def visit(expr: Expr) -> Iterator[Expr]:
+        if expr not in seen:
+            seen.add(expr)
+            for arg in expr.args:
+                yield from visit(arg)
+            yield expr
+
+    for root in roots:
+        yield from visit(root)
+
+
+def rebuild(expr: Expr, visit: Callable[[Expr], Expr]) -> Expr:
+    """Apply `visit` to the children of a node, opening and closing a reduction around it."""
+    if isinstance(expr, Reduction):
+        loop, body = expr.opened()
+        return expr.over(Loop(loop.index, visit(loop.start), visit(loop.stop)), visit(body))
+    args = tuple(map(visit, expr.args))
+    return expr if args == expr.args else expr.func(*args)
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply a rule to every node, children first."""
+
+    @functools.cache
+    def visit(node: Expr) -> Expr:
+        return rule(rebuild(node, visit))
+
+    return visit(expr)
+
+
+def substitute(expr: Expr, values: dict[Expr, Expr]) -> Expr:
+    """Replace free symbols and arrays all at once, inside temporaries too. The values hold no reductions."""
+
+    @functools.cache
+    def visit(node: Expr) -> Expr:
+        if node in values:
+            return values[node]
+        if leaves(node).isdisjoint(values):
+            return node
+        if isinstance(node, Array):
+            return _substitute_in_temporary(node, values)
+        if isinstance(node, Reduction) and node.args[1] in values:
+            return substitute(node, {old: new for old, new in values.items() if old != node.args[1]})
+        return node.func(*map(visit, node.args))
+
+    return visit(expr)
+
+
+def _substitute_in_temporary(array: Array, values: dict[Expr, Expr]) -> Array:
+    free = {old: new for old, new in values.items() if old in leaves(array)}
+    statements = [statement.map(lambda part: substitute(part, free)) for statement in array.statements]
+    return Array(array.role, array.dimensions, origin=array.origin, reduction=array.reduction, statements=statements)

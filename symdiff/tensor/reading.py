@@ -1,0 +1,159 @@
+"""Read the user's SymPy expressions into exact index notation."""
+
+from __future__ import annotations
+
+import functools
+
+import sympy as sp
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import BooleanAtom, BooleanFunction
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from symdiff.errors import ModelError
+from symdiff.tensor import matrices
+from symdiff.tensor.fields import Field
+from symdiff.tensor.functions import SUPPORTED, SYNONYMS
+from symdiff.tensor.nodes import Array, Expr, Loop, Product, Total, fresh_index, leaves
+from symdiff.tensor.numbers import exact
+from symdiff.tensor.symbols import Symbols, label_of
+
+_NOT_FINITE = (sp.nan, sp.zoo, sp.oo, -sp.oo)
+EXPLICIT = (sp.ImmutableDenseMatrix, sp.ImmutableSparseMatrix, sp.ImmutableDenseNDimArray)
+
+
+class Reader:
+    """Reads expressions inside the sums whose indices `scope` holds."""
+
+    def __init__(self, symbols: Symbols, scope: dict[Expr, Expr] | None = None) -> None:
+        self.symbols = symbols
+        self.scope = scope or {}
+        self.read = functools.cache(self._read)
+
+    def inside(self, scope: dict[Expr, Expr]) -> Reader:
+        return Reader(self.symbols, self.scope | {label_of(index): value for index, value in scope.items()})
+
+    def scalar(self, expr: Expr, what: str) -> Expr:
+        """Read a number-valued expression, which `what` names in errors."""
+        is_matrix = isinstance(expr, sp.MatrixExpr)
+        if not isinstance(expr, sp.Expr) or (is_matrix and expr.shape != (1, 1)):
+            found = f"a matrix of shape {expr.shape}" if is_matrix else f"{expr}"
+            raise ModelError(f"{what} must be a scalar expression, but it is {found}.")
+        return self.read(expr)
+
+    def matrix(self, expr: Expr) -> Field:
+        return matrices.read_matrix(self, expr)
+
+    def array(self, base: Expr) -> Array:
+        return self.symbols.state if base == self.symbols.user_state else self.symbols.parameters[base]
+
+    def _read(self, node: Expr) -> Expr:
+        if isinstance(node, sp.MatrixExpr):
+            if node.shape != (1, 1):
+                raise ModelError(f"{node} is a matrix of shape {node.shape} where a scalar is needed. Take an entry.")
+            return self.matrix(node)(0, 0)
+        if isinstance(node, sp.IndexedBase):
+            raise ModelError(f"{node} is an array, so it needs an index, as in {node}[i].")
+        if isinstance(node, sp.Symbol | sp.Idx):
+            return self._symbol(label_of(node))
+        if isinstance(node, sp.Indexed | MatrixElement):
+            return self._element(node)
+        if isinstance(node, sp.Sum | sp.Product):
+            return self._reduction(node, list(node.limits))
+        if isinstance(node, sp.Trace | sp.Determinant):
+            return matrices.read_invariant(self, node)
+        if isinstance(node, sp.Float):
+            return exact(node)
+        if node in _NOT_FINITE or node is sp.I:
+            raise ModelError(f"a model must be real and finite, but it holds {node}.")
+        if isinstance(node, sp.Rational | sp.NumberSymbol | BooleanAtom):
+            return node
+        return self._operation(node)
+
+    def _operation(self, node: Expr) -> Expr:
+        structural = sp.Add | sp.Mul | sp.Pow | sp.functions.elementary.piecewise.ExprCondPair
+        is_known = isinstance(node, structural | Relational | BooleanFunction) or type(node) in SUPPORTED
+        if not is_known and type(node) not in SYNONYMS:
+            if isinstance(node, sp.Function) and node.is_number and node.evalf().is_Float:
+                return node
+            remedy = "Call .doit() first." if isinstance(node, sp.Derivative | sp.Integral | sp.Subs) else ""
+            remedy = remedy or "See the list of functions in docs/models.md."
+            raise ModelError(f"{type(node).__name__} is not supported, in {node}. {remedy}")
+        if isinstance(node, sp.Piecewise) and node.args[-1].cond != sp.true:
+            return self._exhaustive(node)
+        result = SYNONYMS.get(type(node), node.func)(*map(self.read, node.args))
+        if isinstance(result, sp.Expr) and result.is_number and not result.is_Rational and result.is_real is False:
+            raise ModelError(f"a model must be real and finite, but {node} is not.")
+        return result
+
+    def _exhaustive(self, piecewise: Expr) -> Expr:
+        pairs = [(self.read(value), self.read(condition)) for value, condition in piecewise.args]
+        covered = sp.Or(*[condition for _, condition in pairs])
+        if covered != sp.true and not _covers_the_line(covered):
+            raise ModelError(f"{piecewise} may be undefined somewhere. Make its last condition True.")
+        return sp.Piecewise(*pairs[:-1], (pairs[-1][0], True))
+
+    def _symbol(self, symbol: Expr) -> Expr:
+        if symbol in self.scope:
+            return self.scope[symbol]
+        if symbol in self.symbols.positions:
+            return self.symbols.state.at(self.symbols.positions[symbol])
+        if symbol == self.symbols.user_time:
+            return self.symbols.time
+        return self.symbols.parameters.get(symbol, symbol)
+
+    def _integer(self, expr: Expr, where: Expr) -> Expr:
+        value = self.read(expr)
+        if self.symbols.state in leaves(value) or not value.is_integer:
+            raise ModelError(
+                f"indices and limits must be integers that do not use the state, unlike {expr} in {where}."
+            )
+        return value
+
+    def _element(self, node: Expr) -> Expr:
+        base = node.args[0]
+        indices = [self._integer(index, node) for index in node.args[1:]]
+        if isinstance(base, EXPLICIT):
+            inside = all(
+                index.is_Integer and 0 <= index < size for index, size in zip(indices, base.shape, strict=True)
+            )
+            if not inside:
+                raise ModelError(f"the index {tuple(indices)} is not within an explicit array of shape {base.shape}.")
+            return self.read(base[tuple(indices)])
+        if isinstance(base, sp.MatrixExpr):
+            return self.matrix(base)(*indices)
+        array = self.array(base)
+        if len(indices) != len(array.dimensions):
+            raise ModelError(f"{base} has shape {base.shape}, so {node} has the wrong number of indices.")
+        return array.at(*indices)
+
+    def _reduction(self, node: Expr, limits: list[Expr]) -> Expr:
+        if not limits:
+            return self.scalar(node.function, f"the body of {type(node).__name__}")
+        *inner, (index, first, last) = limits
+        start, stop = self._integer(first, node), self._integer(last, node) + 1
+        if not self.scope and (stop - start).is_negative:
+            raise ModelError(f"the limits of {node} are reversed. Put the lower one first.")
+        is_sum = isinstance(node, sp.Sum)
+        if start.is_Integer and stop.is_Integer and node.has(*EXPLICIT):
+            values = map(sp.Integer, range(start, stop))
+            terms = [self.inside({index: value})._reduction(node, inner) for value in values]
+            return sp.Add(*terms) if is_sum else sp.Mul(*terms)
+        loop = Loop(fresh_index(), start, stop)
+        return (Total if is_sum else Product).over(loop, self.inside({index: loop.index})._reduction(node, inner))
+
+
+def _covers_the_line(condition: Expr) -> bool:
+    """Whether a condition is always true because it is so on both sides of each comparison, and between them."""
+    relations = sorted(condition.atoms(Relational), key=sp.default_sort_key)
+    variables = {relation.lhs - relation.rhs for relation in relations}
+    varying = {difference.as_coeff_Add()[1] for difference in variables}
+    if len(varying) != 1:
+        return False
+    (variable,) = varying
+    cuts = sorted(variable - difference for difference in variables)
+    points = [cuts[0] - 1, *cuts, *[(low + high) / 2 for low, high in zip(cuts, cuts[1:], strict=False)], cuts[-1] + 1]
+    for point in points:
+        truths = {item: item.func(point + (item.lhs - item.rhs - variable), 0) for item in relations}
+        if condition.xreplace(truths) != sp.true:
+            return False
+    return True

@@ -1,0 +1,158 @@
+"""The symbols of a model: which are state, time, sizes, scalars or data, and the real stand-in of each."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+
+import sympy as sp
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from symdiff.errors import ModelError
+from symdiff.tensor.nodes import Array, Expr, Hidden
+
+_FACTS = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer", "even", "odd")
+
+
+def label_of(index: Expr) -> Expr:
+    return index.label if isinstance(index, sp.Idx) else index
+
+
+class Usage:
+    """How expressions use their free symbols."""
+
+    def __init__(self, exprs: Iterable[Expr]) -> None:
+        self.free: dict[Expr, None] = {}
+        self.bound: dict[Expr, None] = {}
+        self.in_indices: set[Expr] = set()
+        self.in_sizes: set[Expr] = set()
+        self.ranks: dict[Expr, int] = {}
+        self.has_floats = False
+        self._seen: set[tuple[Expr, frozenset[Expr], str]] = set()
+        for expr in exprs:
+            self._visit(expr, frozenset(), "value")
+
+    def _visit(self, node: Expr, bound: frozenset[Expr], place: str) -> None:
+        if (node, bound, place) in self._seen:
+            return
+        self._seen.add((node, bound, place))
+        self.has_floats |= isinstance(node, sp.Float)
+        if isinstance(node, sp.Symbol | sp.Idx | sp.IndexedBase | sp.MatrixSymbol):
+            self._record(node, bound, place)
+        elif isinstance(node, sp.Sum | sp.Product):
+            for index, *limits in reversed(node.limits):
+                self._visit_all(limits, bound, "size")
+                bound |= {label_of(index)}
+                self.bound[label_of(index)] = None
+            self._visit(node.function, bound, place)
+        elif isinstance(node, sp.Lambda):
+            self._visit(node.expr, bound | set(map(label_of, node.variables)), place)
+        elif isinstance(node, sp.Indexed | MatrixElement):
+            base, *indices = node.args
+            if self.ranks.setdefault(base, len(indices)) != len(indices):
+                raise ModelError(f"{base} is used with both {self.ranks[base]} and {len(indices)} indices.")
+            self._visit(base, bound, "index" if place == "size" else place)
+            self._visit_all(indices, bound, "index")
+        else:
+            is_sized = isinstance(node, sp.Identity | sp.ZeroMatrix | sp.OneMatrix)
+            self._visit_all(node.args, bound, "size" if is_sized else place)
+
+    def _visit_all(self, nodes: Iterable[Expr], bound: frozenset[Expr], place: str) -> None:
+        for node in nodes:
+            self._visit(node, bound, place)
+
+    def _record(self, node: Expr, bound: frozenset[Expr], place: str) -> None:
+        node = label_of(node)
+        if node in bound or node.is_number:
+            return
+        self.free[node] = None
+        if place != "value":
+            (self.in_sizes if place == "size" else self.in_indices).add(node)
+        if not node.is_Symbol or isinstance(node, sp.MatrixSymbol | sp.IndexedBase):
+            self._visit_all(node.shape or (), frozenset(), "size")
+
+
+class Symbols:
+    """A table from the user's symbols to real stand-ins.
+
+    Parameters keep their assumptions. The state keeps none, because a path may go anywhere.
+    """
+
+    def __init__(self, state: Expr, time: Expr | None, exprs: Iterable[Expr]) -> None:
+        self.user_state = state
+        self.user_time = time
+        self.listed = isinstance(state, sp.Tuple)
+        self.positions = {symbol: sp.Integer(n) for n, symbol in enumerate(state)} if self.listed else {}
+        self.time = None if time is None else Hidden("time", real=True)
+        self.parameters: dict[Expr, Expr] = {}
+        self.sizes: frozenset[Expr] = frozenset()
+        """The stand-ins that occur in indices, limits and shapes."""
+        self.bound: list[Expr] = []
+        self.has_floats = False
+        self._add([state, *([] if time is None else [time]), *exprs])
+        self.dim = sp.Integer(len(state)) if self.listed else self.size(state.shape[0])
+        self.state = Array("state", [self.dim])
+
+    def extended(self, exprs: Iterable[Expr]) -> Symbols:
+        """This table with the symbols of more expressions."""
+        table = copy.copy(self)
+        table.parameters, table.bound = dict(self.parameters), list(self.bound)
+        table._add(exprs)
+        return table
+
+    @property
+    def reserved(self) -> list[Expr]:
+        """The user's symbols for the state and for time."""
+        state = list(self.user_state) if self.listed else [self.user_state]
+        return state if self.user_time is None else [*state, self.user_time]
+
+    def size(self, length: Expr) -> Expr:
+        return sp.S(length).xreplace(self.parameters)
+
+    def _add(self, exprs: Iterable[Expr]) -> None:
+        usage = Usage(exprs)
+        self.has_floats |= usage.has_floats
+        self.bound += [symbol for symbol in usage.bound if symbol not in self.bound]
+        known = {*self.reserved, *self.parameters}
+        new = [symbol for symbol in usage.free if symbol not in known]
+        _refuse_look_alikes([*self.reserved, *self.parameters, *new])
+        # Scalars come first, because the shapes of arrays use them.
+        for symbol in sorted(new, key=lambda item: isinstance(item, sp.IndexedBase | sp.MatrixSymbol)):
+            self.parameters[symbol] = self._stand_in(symbol, usage)
+        integers = (usage.in_indices | usage.in_sizes) & self.parameters.keys()
+        self.sizes |= {self.parameters[symbol] for symbol in integers}
+
+    def _stand_in(self, symbol: Expr, usage: Usage) -> Expr:
+        declared = {} if isinstance(symbol, sp.MatrixSymbol) else symbol.assumptions0
+        if declared.get("real") is False:
+            raise ModelError(f"{symbol} is declared not to be real, but parameters must be real.")
+        facts = {fact: True for fact in _FACTS if declared.get(fact)}
+        if symbol in usage.in_indices or symbol in usage.in_sizes:
+            facts["integer"] = True
+        if not isinstance(symbol, sp.IndexedBase | sp.MatrixSymbol):
+            if not self.listed and symbol == self.user_state.shape[0]:
+                facts["positive"] = True
+            return sp.Symbol(symbol.name, real=True, **facts)
+        if symbol.shape is not None:
+            dimensions = [self.size(length) for length in symbol.shape]
+        elif symbol in usage.ranks:
+            axes = range(usage.ranks[symbol])
+            dimensions = [Hidden(f"{symbol.name}.shape[{axis}]", integer=True, nonnegative=True) for axis in axes]
+        else:
+            raise ModelError(f"{symbol} is an array, so it needs an index, as in {symbol}[i].")
+        return Array("data", dimensions, label=symbol.name, assumptions=facts)
+
+
+def _refuse_look_alikes(symbols: Iterable[Expr]) -> None:
+    by_name: dict[str, Expr] = {}
+    for symbol in symbols:
+        first = by_name.setdefault(symbol.name, symbol)
+        if first != symbol:
+            raise ModelError(
+                f"two different symbols are named {symbol.name}: {_describe(first)} and {_describe(symbol)}. SymPy "
+                "treats them as unrelated. Create the symbol once, and use that object everywhere."
+            )
+
+
+def _describe(symbol: Expr) -> str:
+    return f"IndexedBase({symbol}, shape={symbol.shape})" if isinstance(symbol, sp.IndexedBase) else sp.srepr(symbol)

@@ -1,0 +1,79 @@
+"""Write index notation back as ordinary SymPy."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+
+import sympy as sp
+
+from symdiff.tensor.derivatives import plain
+from symdiff.tensor.nodes import Element, Expr, Reduction, Total
+from symdiff.tensor.symbols import Symbols
+
+_LONGEST_READABLE_DENOMINATOR = 10**6
+
+
+def write(
+    expr: Expr,
+    element: Callable[[Element, list[Expr]], Expr],
+    scalars: dict[Expr, Expr],
+    index_symbols: Callable[[], Iterator[Expr]],
+) -> Expr:
+    """Turn reductions into Sum and Product, with indices from `index_symbols` that capture nothing."""
+
+    def convert(root: Expr, scope: dict[Expr, Expr]) -> Expr:
+        @functools.cache
+        def visit(node: Expr) -> Expr:
+            if isinstance(node, Element):
+                return element(node, list(map(visit, node.indices)))
+            if isinstance(node, Reduction):
+                body, bound, start, stop = node.args
+                taken = {str(value) for value in scope.values()} | {str(free) for free in expr.free_symbols}
+                index = next(symbol for symbol in index_symbols() if symbol.name not in taken)
+                kind = sp.Sum if isinstance(node, Total) else sp.Product
+                return kind(convert(body, scope | {bound: index}), (index, visit(start), visit(stop) - 1))
+            if not node.args:
+                return scope.get(node, node)
+            return node.func(*map(visit, node.args))
+
+        return visit(root)
+
+    return convert(plain(expr), scalars)
+
+
+def new_indices() -> Iterator[Expr]:
+    for name in itertools.chain("ijlmpq", (f"i{number}" for number in itertools.count(1))):
+        yield sp.Symbol(name, integer=True)
+
+
+def to_user(expr: Expr, symbols: Symbols, free_indices: dict[Expr, Expr] | None = None, *, exact: bool = False) -> Expr:
+    """An expression in the user's own symbols. Unless `exact`, long fractions that began as floats end as floats."""
+    bases = {stand_in.label: user for user, stand_in in symbols.parameters.items() if hasattr(stand_in, "label")}
+
+    def element(node: Element, indices: list[Expr]) -> Expr:
+        if node.array.role != "state":
+            base = bases[node.array.label]
+            return (base.I if node.array.role == "inverse" else base)[tuple(indices)]
+        if symbols.listed and indices[0].is_Integer:
+            return symbols.user_state[indices[0]]
+        if symbols.listed:
+            return sp.Indexed(sp.Array(symbols.user_state), *indices)
+        return symbols.user_state[(*indices, 0) if isinstance(symbols.user_state, sp.MatrixSymbol) else indices[0]]
+
+    scalars = {stand_in: user for user, stand_in in symbols.parameters.items() if not hasattr(stand_in, "label")}
+    scalars |= {symbols.time: symbols.user_time} if symbols.time is not None else {}
+    scalars |= free_indices or {}
+    names = {symbol.name for symbol in (*symbols.reserved, *symbols.parameters)}
+    names |= {symbol.name for value in (free_indices or {}).values() for symbol in value.atoms(sp.Symbol)}
+
+    def index_symbols() -> Iterator[Expr]:
+        own = [symbol for symbol in symbols.bound if not isinstance(symbol, sp.Dummy)]
+        return (symbol for symbol in itertools.chain(own, new_indices()) if symbol.name not in names)
+
+    result = write(expr, element, scalars, index_symbols)
+    if exact or not symbols.has_floats:
+        return result
+    long = [number for number in result.atoms(sp.Rational) if number.q > _LONGEST_READABLE_DENOMINATOR]
+    return result.xreplace({number: sp.Float(number) for number in long})
