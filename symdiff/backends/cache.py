@@ -31,9 +31,15 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from symdiff.backends import simd
 from symdiff.backends.pipeline import dispatcher
 
 _modules: dict[str, ModuleType] = {}
+
+# Hashed as it is imported, so that an upgrade under a running process cannot file old code under a new name.
+_LIBRARY = [
+    hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(Path(simd.__file__).parents[1].rglob("*.py"))
+]
 
 if sys.platform != "win32":
     # A child forked while another thread compiles would inherit a lock that nothing will release.
@@ -107,14 +113,11 @@ def _execute(source: str) -> ModuleType:
 
 @functools.cache
 def _environment() -> bytes:
-    """Hash all that decides a kernel's machine code, other than its source."""
+    """Describe all that decides a kernel's machine code, other than its source."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     cpu = cpu_target.target_context.codegen().magic_tuple()
     settings = numba.config.OPT, numba.config.BOUNDSCHECK, numba.config.DEBUGINFO_DEFAULT
-    digest = hashlib.sha256(repr((versions, cpu, settings)).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
+    return repr((_LIBRARY, versions, cpu, settings)).encode()
 
 
 class _Entry(NullCache):

@@ -13,6 +13,8 @@ from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from symdiff.errors import SymdiffError
+
 _OPERATORS = (
     operator.add,
     operator.iadd,
@@ -72,5 +74,7 @@ class _Compiler(Compiler):
 
 def dispatcher(function: Callable[..., Any]) -> Any:
     """Wrap a kernel for Numba, with nothing compiled yet."""
+    if numba.config.DISABLE_JIT:
+        raise SymdiffError("Kernels cannot run as plain Python, but NUMBA_DISABLE_JIT is set. Unset it.")
     options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
     return numba.njit(pipeline_class=_Compiler, **options)(function)

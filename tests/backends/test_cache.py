@@ -112,6 +112,12 @@ def test_an_upgrade_of_numba_compiles_again(monkeypatch):
     assert not reload(11)
 
 
+def test_disabling_the_jit_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
+    with pytest.raises(symdiff.SymdiffError, match="NUMBA_DISABLE_JIT"):
+        reload(13)
+
+
 def test_concurrent_writers_then_a_reader_then_an_edited_library(folder, tmp_path):
     copy = shutil.copytree(Path(symdiff.__file__).parent, tmp_path / "symdiff")
     assert [finish(writer)[0] for writer in [start(cwd=tmp_path), start(cwd=tmp_path)]] == ["1.0", "1.0"]

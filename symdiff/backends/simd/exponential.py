@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
 
@@ -24,17 +24,16 @@ def _coth_remainder(square: Any) -> Any:
     return (r * mp.coth(r / 2) - 2) / square
 
 
-class Reduced(NamedTuple):
-    n: Value
-    r: Value
-
-
-def reduce(x: Value) -> Reduced:
-    """Split x, whose size is at most a little past that at which exp underflows."""
-    n = fma(x, 1 / math.log(2), x.format.rounder) - x.format.rounder
+def _remainder(x: Value, n: Value) -> Value:
     # The first piece is short enough for its product with n to be exact.
     high, low = pieces(+mp.ln2, *x.by_precision((40, 53), (15, 24)))
-    return Reduced(n, fma(n, -low, fma(n, -high, x)))
+    return fma(n, -low, fma(n, -high, x))
+
+
+def _reduce(x: Value) -> tuple[Value, Value]:
+    """Return n and r for an x whose size is at most a little past that at which exp underflows."""
+    n = fma(x, 1 / math.log(2), x.format.rounder) - x.format.rounder
+    return n, _remainder(x, n)
 
 
 def _power_of_two(n: Value) -> Value:
@@ -46,8 +45,10 @@ def _scale(x: Value, n: Value) -> Value:
     """Return x * 2**n rounded once, for x near 1 and whole n up to twice the range of exponents."""
     size = x.width * x.format.size
     if not target().has_avx512 or size < 512:
-        half = fma(n, 0.5, n.format.rounder) - n.format.rounder
-        return x * _power_of_two(half) * _power_of_two(n - half)
+        form = n.format
+        both = (n + (form.rounder + 2 * form.bias)).bits()
+        half = both >> 1
+        return x * (half << form.fraction_bits).from_bits() * ((both - half) << form.fraction_bits).from_bits()
     if size > 512:
         low, high = map(_scale, x.halves(), n.halves())
         return low.pick(range(x.width), high)
@@ -82,32 +83,36 @@ def _half_angle_cotangent(r: Value) -> Value:
 
 @routine
 def exp(x: Value) -> Value:
-    n, r = reduce(at_least(at_most(x, _overflow(x)), _underflow(x)))
+    n, r = _reduce(at_least(at_most(x, _overflow(x)), _underflow(x)))
     return _scale(_exp_near_zero(r), n)
 
 
 def exp_of_sum(high: Value, low: Value) -> Value:
     """Return exp(high + low), where `low` is a rounding error of `high` and may be NaN if that is huge."""
-    n, r = reduce(at_least(at_most(high, _overflow(high)), _underflow(high)))
+    n, r = _reduce(at_least(at_most(high, _overflow(high)), _underflow(high)))
     return _scale(_exp_near_zero(r + select(abs(high) < -_underflow(high), low, 0)), n)
 
 
 def exp_of_minus(size: Value) -> Value:
     """Return exp(-size) for size >= 0."""
-    n, r = reduce(at_least(-size, _underflow(size)))
+    n, r = _reduce(at_least(-size, _underflow(size)))
     return _scale(_exp_near_zero(r), n)
 
 
-def exp_of_minus_as_ratio(size: Value) -> tuple[Value, Value]:
-    """Return a numerator and a denominator for exp(-size), where size >= 0."""
-    n, r = reduce(at_least(-size, _underflow(size)))
+def exp_over_sum(x: Value, addend: float, factor: int = 1) -> Value:
+    """Return factor * exp(x)/(exp(x) + addend), for x up to the saturation and powers of two `addend` and `factor`."""
+    # Scaling both sides of the fraction by 2**64 keeps them normal, so that n can go straight into an exponent.
+    x, rounder = at_least(x, _underflow(x)), x.format.rounder + 64
+    rounded = fma(x, 1 / math.log(2), rounder)
+    r = _remainder(x, rounded - rounder)
     c = _half_angle_cotangent(r)
-    return _scale(c + r, n), c - r
+    top = ((c + r).bits() + (rounded.bits() << x.format.fraction_bits)).from_bits()
+    return top * factor / fma(c - r, addend * 2.0**64, top)
 
 
 def _expm1_and_half_exp(x: Value) -> tuple[Value, Value]:
     """Return expm1(x), right only up to the saturation, and exp(x)/2, right only above minus the saturation."""
-    n, r = reduce(at_least(at_most(x, _overflow(x)), -_saturation(x)))
+    n, r = _reduce(at_least(at_most(x, _overflow(x)), -_saturation(x)))
     small = fma(_exp_remainder(r), r * r, r)
     power = _power_of_two(n)
     return fma(small, power, power - 1), _scale(small + 1, n - 1)
@@ -129,7 +134,7 @@ def sinh(x: Value) -> Value:
 
 @routine
 def cosh(x: Value) -> Value:
-    n, r = reduce(at_most(abs(x), _overflow(x)))
+    n, r = _reduce(at_most(abs(x), _overflow(x)))
     half = _scale(_exp_near_zero(r), n - 1)
     return half + 0.25 / half
 
@@ -137,7 +142,7 @@ def cosh(x: Value) -> Value:
 @routine
 def tanh(x: Value) -> Value:
     size = abs(x)
-    n, r = reduce(at_most(size + size, _saturation(x)))
+    n, r = _reduce(at_most(size + size, _saturation(x)))
     c, power = _half_angle_cotangent(r), _power_of_two(n)
     below, above = power - 1, power + 1
     return flip_sign(fma(c, below, r * above) / fma(c, above, r * below), x.bits())
@@ -145,5 +150,4 @@ def tanh(x: Value) -> Value:
 
 @routine
 def sigmoid(x: Value) -> Value:
-    lesser, greater = exp_of_minus_as_ratio(abs(x))
-    return select(x < 0, lesser, greater) / (lesser + greater)
+    return exp_over_sum(at_most(x, _saturation(x)), 1)

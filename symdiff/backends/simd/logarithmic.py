@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from symdiff.backends.simd.exponential import exp, exp_of_minus, exp_of_minus_as_ratio, exp_of_sum
+from symdiff.backends.simd.exponential import exp, exp_of_minus, exp_of_sum, exp_over_sum
 from symdiff.backends.simd.polynomials import fitted, mp, pieces
 from symdiff.backends.simd.routines import routine
 from symdiff.backends.simd.values import (
@@ -73,12 +73,6 @@ def _log1p_series(f: Value, remainder: Any) -> Value:
     return fma(s, fma(square, remainder(square), -f), f)
 
 
-def _log1p_of_ratio(lesser: Value, greater: Value) -> Value:
-    twice_s = lesser / fma(lesser, 0.5, greater)
-    square = twice_s * twice_s
-    return fma(_doubled_remainder(square), square * twice_s, twice_s)
-
-
 def _with_limits(x: Value, logarithm: Value) -> Value:
     """Correct the logarithm of x where x is not positive and finite."""
     limit = select(x.equals(0), -math.inf, x.constant(math.nan))
@@ -104,7 +98,9 @@ def log1p(x: Value) -> Value:
 
 @routine
 def softplus(x: Value) -> Value:
-    return at_least(x, 0) + _log1p_of_ratio(*exp_of_minus_as_ratio(abs(x)))
+    twice_s = exp_over_sum(-abs(x), 2, factor=2)
+    square = twice_s * twice_s
+    return at_least(x, 0) + fma(_doubled_remainder(square), square * twice_s, twice_s)
 
 
 @routine
