@@ -15,7 +15,8 @@ from symdiff.tensor.fields import Field
 from symdiff.tensor.nodes import Array, Element, Expr, Index, fresh_index, leaves, walk
 from symdiff.tensor.ranges import Access, accesses, needed_values, stray_index
 from symdiff.tensor.reading import EXPLICIT, Reader
-from symdiff.tensor.stable import logarithm
+from symdiff.tensor.rolling import roll
+from symdiff.tensor.stable import logarithm, spread_logarithms
 from symdiff.tensor.symbols import Symbols
 from symdiff.tensor.writing import to_user
 
@@ -81,7 +82,7 @@ def _read_target(reader: Reader, inputs: Inputs) -> dict[str, Expr]:
                 "its formula on that part only: a chain that leaves it is then reported."
             )
         return {"density": density, "objective": objective}
-    target = {"objective": reader.scalar(inputs.objective, "f")}
+    target = {"objective": spread_logarithms(reader.scalar(inputs.objective, "f"))}
     for name in "gamma", "theta", "f_min":
         value = target[name] = reader.scalar(getattr(inputs, name), name)
         if state in leaves(value):
@@ -185,7 +186,10 @@ def check_range(access: Access, values: dict[Expr, object], symbols: Symbols) ->
 
 def refuse_jump(expr: Expr, symbols: Symbols, what: str, variable: Expr | None = None) -> None:
     """Refuse to differentiate across a jump."""
-    jump = find_jump(expr, symbols.state if variable is None else variable)
+    variable = symbols.state if variable is None else variable
+    if symbols.is_large and expr.has(sp.Piecewise, sp.sign, sp.Heaviside) and find_jump(roll(expr), variable) is None:
+        return  # one check has served all the terms of a pattern
+    jump = find_jump(expr, variable)
     if jump is not None:
         free = {leaf: sp.Symbol("k", integer=True) for leaf in leaves(jump) if isinstance(leaf, Index)}
         raise ModelError(

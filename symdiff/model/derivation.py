@@ -129,7 +129,7 @@ def _operator(model: Derived, drift: Any) -> _Written:
     if not model.symbols.listed or model.dim > 4:
         return _Written("b·∇u + tr(a∇²u)/2", r"b\cdot\nabla u + \tfrac12\operatorname{tr}(a\nabla^2 u)")
     state, covariance = list(model.symbols.user_state), model.sigma.covariance()
-    terms = [(drift[i], (symbol,)) for i, symbol in enumerate(state)]
+    terms: list[tuple[Expr, tuple[Expr, ...]]] = [(drift[i], (symbol,)) for i, symbol in enumerate(state)]
     for i, first in enumerate(state):
         for j, second in enumerate(state[i:], start=i):
             terms.append((present(covariance(i, j) / (1 + (i == j)), model.symbols), (first, second)))

@@ -11,7 +11,8 @@ import sympy as sp
 
 from symdiff.errors import ModelError
 from symdiff.model.diffusion import Diffusion, replace_parameters, require_model
-from symdiff.tensor.derivatives import plain
+from symdiff.model.presenting import tidy_entry
+from symdiff.tensor.cases import settle
 from symdiff.tensor.fields import Field
 from symdiff.tensor.matrices import inverse_of
 from symdiff.tensor.nodes import Array, Element, Expr, Hidden, Index, Reduction, fresh_index, leaves, substitute, walk
@@ -93,7 +94,7 @@ class ExactForm:
         return self._write(self._derived.partial(self._read(expr), self._read(i)))
 
     def generator(self, g: Expr) -> Expr:
-        return self._write(tidy(self._derived.generator(self._read(g)), self._symbols.state))
+        return self._write(tidy(settle(self._derived.generator(self._read(g))), self._symbols.state))
 
     def from_user(self, expr: Any) -> Expr:
         """An expression in the user's symbols, in this form's."""
@@ -131,7 +132,7 @@ class ExactForm:
 
     def _entry(self, field: Field, *indices: Any) -> Expr:
         inner = {index: index if index.is_Integer else fresh_index() for index in map(sp.S, indices)}
-        entry = tidy(plain(field(*[inner[sp.S(index)] for index in indices])), self._symbols.state)
+        entry = tidy_entry(field, [inner[sp.S(index)] for index in indices], self._symbols.state)
         return self._write(entry, {fresh: index for index, fresh in inner.items() if not index.is_Integer})
 
     def _write(self, expr: Expr, free: dict[Expr, Expr] | None = None) -> Expr:

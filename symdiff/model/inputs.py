@@ -11,7 +11,7 @@ import sympy as sp
 from symdiff.errors import ArgumentError, ModelError
 from symdiff.tensor.nodes import Expr
 from symdiff.tensor.numbers import as_sympy
-from symdiff.tensor.symbols import Usage
+from symdiff.tensor.symbols import PLACEHOLDER, Usage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,8 @@ def as_state(x: Any) -> Expr:
     if isinstance(state, sp.IndexedBase | sp.MatrixSymbol):
         if state.shape is None or tuple(state.shape[1:]) != ((1,) if state.is_Matrix else ()):
             raise ModelError(
-                f"the state {state} has shape {state.shape}. Use IndexedBase(name, shape=(d,)) or MatrixSymbol(name, d, 1)."
+                f"the state {state} has shape {state.shape}. "
+                "Use IndexedBase(name, shape=(d,)) or MatrixSymbol(name, d, 1)."
             )
         if sp.S(state.shape[0]).is_positive is False:
             raise ModelError(f"the state {state} needs at least one coordinate.")
@@ -97,7 +98,7 @@ def as_coefficient(value: Any, what: str, state: Expr, *, rank: int = 1) -> Expr
 
 
 def _formula(indices: Any, expr: Expr) -> Expr:
-    # Fixed names keep equal models equal; the space keeps them apart from anything that symbols() makes.
-    named = {index: sp.Symbol(f"index {axis}", integer=True) for axis, index in enumerate(indices)}
+    # Fixed names keep equal models equal.
+    named = {index: sp.Symbol(f"{PLACEHOLDER}{axis}", integer=True) for axis, index in enumerate(indices)}
     named |= {index: named[index.label] for index in expr.atoms(sp.Idx) if index.label in named}
     return sp.Lambda(tuple(named[index] for index in indices), expr.xreplace(named))

@@ -55,7 +55,7 @@ class Parameters:
             for name, stand_in in self.stand_ins.items()
         }
         self._reads = [(access, needed) for access in reads if (needed := needed_values(access))]
-        self._sizes_checked: set[frozenset[tuple[Expr, int]]] = set()
+        self._sizes_checked: set[tuple[Access, frozenset[tuple[Expr, Any]]]] = set()
 
     def by_name(self, params: Mapping[Any, Any] | None) -> dict[str, Any]:
         """The given values, keyed by parameter name."""
@@ -133,6 +133,7 @@ class Parameters:
         missing = self.stand_ins.keys() - fixed.keys() - swept.keys() - scheduled.keys()
         if missing and not partial:
             raise ArgumentError(f"no value was given for {', '.join(sorted(missing))}. Pass params={{name: value}}.")
+        self._check_ranges(numbers, partial)
         self._check_data(numbers)
         dim = int(evaluate(self._symbols.dim, numbers)) if leaves(self._symbols.dim) <= numbers.keys() else None
         return Values(dim, fixed, swept, scheduled, numbers, self.check)
@@ -153,13 +154,18 @@ class Parameters:
                 named = f"{expected}" if length.is_number else f"{length} = {expected}"
                 raise ArgumentError(f"{what} is {actual}, but the model needs {named}.")
 
-    def _check_data(self, numbers: dict[Expr, Any]) -> None:
-        sizes = frozenset((symbol, value) for symbol, value in numbers.items() if isinstance(value, int))
-        seen = sizes in self._sizes_checked
+    def _check_ranges(self, numbers: dict[Expr, Any], partial: bool) -> None:
         for access, needed in self._reads:
-            if needed <= numbers.keys() and (not seen or any(isinstance(leaf, Array) for leaf in needed)):
+            if not needed <= numbers.keys():
+                if not partial:  # a value in the guard is swept or scheduled, so the guard protects nothing
+                    check_range(access._replace(guard=sp.true), numbers, self._symbols)
+            elif any(isinstance(leaf, Array) for leaf in needed):
                 check_range(access, numbers, self._symbols)
-        self._sizes_checked.add(sizes)
+            elif (key := (access, frozenset((leaf, numbers[leaf]) for leaf in needed))) not in self._sizes_checked:
+                check_range(access, numbers, self._symbols)
+                self._sizes_checked.add(key)
+
+    def _check_data(self, numbers: dict[Expr, Any]) -> None:
         for array in self._skew_data:
             matrix = numbers.get(array)
             if matrix is not None and np.abs(matrix + matrix.T).max() > _SKEW_TOLERANCE * np.abs(matrix).max():

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
 
+from symdiff.tensor.cases import Facts, settle, within
+from symdiff.tensor.derivatives import plain
 from symdiff.tensor.fields import Field
 from symdiff.tensor.nodes import Expr, Reduction, fresh_index, substitute, walk
 from symdiff.tensor.program import unroll
@@ -22,9 +25,18 @@ def _is_short(expr: Expr) -> bool:
     return not any(length.is_Integer and length > _LONGEST_WRITTEN_OUT for length in lengths)
 
 
+def in_range(field: Field, indices: Sequence[Expr]) -> Facts:
+    """What is known of the indices of an entry."""
+    return tuple(fact for index, length in zip(indices, field.shape, strict=True) for fact in within(index, 0, length))
+
+
+def tidy_entry(field: Field, indices: Sequence[Expr], state: Expr) -> Expr:
+    return tidy(settle(plain(field(*indices)), in_range(field, indices)), state)
+
+
 def present(expr: Expr, symbols: Symbols) -> Expr:
     """A scalar. Short sums are written out."""
-    return to_user(tidy(unroll(expr) if _is_short(expr) else expr, symbols.state), symbols)
+    return to_user(tidy(settle(unroll(expr) if _is_short(expr) else expr), symbols.state), symbols)
 
 
 class Components:
@@ -43,9 +55,15 @@ class Components:
             raise IndexError(f"{len(self._field.shape)} indices are needed, not {len(given)}.")
         if any(index.is_negative for index in given):
             raise IndexError("an index must not be negative. Write the last one as d - 1.")
-        inner = {index: index if index.is_Integer else fresh_index() for index in given}
-        entry = tidy(self._field(*[inner[index] for index in given]), self._symbols.state)
-        return to_user(entry, self._symbols, {index: user for user, index in inner.items() if not user.is_Integer})
+        if any(index.is_integer is False or index.has(sp.Float) for index in given):
+            raise IndexError(f"an index must be an integer, unlike {key}.")
+        if any((index - length).is_nonnegative for index, length in zip(given, self.shape, strict=False)):
+            raise IndexError(f"the index {key} is out of range for the shape {self.shape}. Indices start at 0.")
+        sizes = {user for user, stand_in in self._symbols.parameters.items() if stand_in in self._symbols.sizes}
+        free = {index: fresh_index() for index in given if not index.free_symbols <= sizes}
+        indices = [free[index] if index in free else self._symbols.size(index) for index in given]
+        entry = tidy_entry(self._field, indices, self._symbols.state)
+        return to_user(entry, self._symbols, {index: user for user, index in free.items()})
 
     def __iter__(self) -> Any:
         raise TypeError("the size is symbolic, so there is no list of entries. Index it, or fix the size with subs.")
@@ -82,5 +100,5 @@ def present_field(field: Field, symbols: Symbols, *, diagonal_only: bool = False
         return sp.Matrix(rows, columns, lambda *at: present(field(*at[: len(field.shape)]), symbols))
     # One formula is tidied once for all its entries.
     indices = [fresh_index(), sp.S.Zero][: len(field.shape)]
-    formula = tidy(field(*indices), symbols.state)
+    formula = tidy_entry(field, indices, symbols.state)
     return sp.Matrix([to_user(substitute(formula, {indices[0]: sp.Integer(row)}), symbols) for row in range(rows)])

@@ -24,7 +24,7 @@ SYNONYMS: dict[type, Callable[..., Expr]] = {
     sp.im: lambda x: sp.S.Zero,
     sp.conjugate: lambda x: x,
     sp.UnevaluatedExpr: lambda x: x,
-    sp.KroneckerDelta: lambda i, j, *_: sp.Piecewise((1, sp.Eq(i, j)), (0, True)),
+    sp.KroneckerDelta: lambda i, j: sp.Piecewise((1, sp.Eq(i, j)), (0, True)),
     sp.sinc: lambda x: sp.Piecewise((1, sp.Eq(x, 0)), (sp.sin(x) / x, True)),
     sp.factorial: lambda n: sp.gamma(n + 1),
     sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),

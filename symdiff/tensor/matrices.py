@@ -71,7 +71,15 @@ def read_invariant(reader: Reader, node: Expr) -> Expr:
     if isinstance(node, sp.Trace):
         matrix = reader.matrix(node.arg)
         return summed(matrix.shape[0], lambda i: matrix(i, i), listed=matrix.listed)
-    return _small(reader, node.arg, "determinant").det(method="laplace")
+    return _determinant(_small(reader, node.arg, "determinant"))
+
+
+def _determinant(matrix: sp.Matrix) -> Expr:
+    return matrix.det(method="domain-ge" if _is_rational(matrix) else "laplace")
+
+
+def _is_rational(matrix: sp.Matrix) -> bool:
+    return all(entry.is_Rational for entry in matrix)
 
 
 def _chain(factors: list[Field]) -> Field:
@@ -93,14 +101,23 @@ def _inverse(reader: Reader, node: Expr) -> Field:
     if isinstance(node, sp.MatrixSymbol) and node != reader.symbols.user_state:
         array = inverse_of(reader.array(node))
         return Field(array.dimensions, array.at)
+    if isinstance(node, sp.Transpose):
+        return _inverse(reader, node.arg).transposed
+    if isinstance(node, sp.MatMul) and all(factor.is_square for factor in node.as_coeff_matrices()[1]):
+        scalar, factors = node.as_coeff_matrices()
+        return _chain([_inverse(reader, factor) for factor in reversed(factors)]) / reader.read(scalar)
     matrix = _small(reader, node, "inverse")
-    inverse = matrix.adjugate(method="laplace") / matrix.det(method="laplace")
+    determinant = _determinant(matrix)
+    if determinant == 0:
+        raise ModelError(f"{node} is singular, so it has no inverse.")
+    inverse = matrix.inv() if _is_rational(matrix) else matrix.adjugate(method="laplace") / determinant
     return Field(node.shape, lambda i, j: inverse[i, j], listed=True)
 
 
 def _small(reader: Reader, node: Expr, operation: str) -> sp.Matrix:
-    if not (sp.S(node.rows).is_Integer and node.rows <= _MAX_EXPLICIT_ORDER):
-        raise ModelError(
-            f"the {operation} of {node} is supported up to order {_MAX_EXPLICIT_ORDER}. Pass it as data instead."
-        )
-    return sp.Matrix(*node.shape, reader.matrix(node))
+    if sp.S(node.rows).is_Integer and (node.rows <= _MAX_EXPLICIT_ORDER or not node.free_symbols):
+        return sp.Matrix(*node.shape, reader.matrix(node))
+    raise ModelError(
+        f"the {operation} of {node} is supported only for numbers, or up to order {_MAX_EXPLICIT_ORDER}. "
+        f"Give the {operation} a symbol of its own, and pass its value in params."
+    )

@@ -35,7 +35,7 @@ def fresh_index() -> Index:
 class Loop(NamedTuple):
     """start <= index < stop. The limits may use the indices of enclosing loops."""
 
-    index: Index  # type: ignore[assignment]
+    index: Index
     start: Expr
     stop: Expr
 

@@ -56,7 +56,10 @@ def evaluate(expr: Expr, values: dict[Expr, Any]) -> Any:
     if expr in (sp.true, sp.false):
         return bool(expr)
     if isinstance(expr, Element):
-        return values[expr.array][tuple(np.int64(evaluate(index, values)) for index in expr.indices)]
+        # This read has a check of its own, and may be out of range where a guard turns it off.
+        data = values[expr.array]
+        at = [np.int64(evaluate(index, values)) for index in expr.indices]
+        return data.flat[np.ravel_multi_index(at, data.shape, mode="clip")] if data.size else np.zeros_like(at[0])
     if type(expr) not in _NUMPY:
         raise ModelError(
             f"{type(expr).__name__} is not supported in an index. Use + - *, Mod, floor, Min, Max or data."
@@ -109,11 +112,17 @@ def stray_index(access: Access, values: dict[Expr, Any]) -> tuple[int, int, int]
     """An (axis, index, length) at which the access leaves its array, or None."""
     element, box, guard = access
     for axis, (index, dimension) in enumerate(zip(element.indices, element.array.dimensions, strict=True)):
-        points = _points(loops_used(box, index, guard), index, guard, values)
-        taken, allowed = np.broadcast_arrays(evaluate(index, points), evaluate(guard, points))
+        if isinstance(index, sp.Mod) and index.args[1] == dimension and dimension.is_positive:
+            continue
         length = int(evaluate(dimension, values))
-        stray = taken[allowed & ((taken < 0) | (taken >= length))]
-        if stray.size:
+        # A guard can bring in more loops, so it is consulted only if the index strays without it.
+        for condition in dict.fromkeys([sp.true, guard]):
+            points = _points(loops_used(box, index, condition), index, condition, values)
+            taken, allowed = np.broadcast_arrays(evaluate(index, points), evaluate(condition, points))
+            stray = taken[allowed & ((taken < 0) | (taken >= length))]
+            if not stray.size:
+                break
+        else:
             return axis, int(stray.flat[0]), length
     return None
 
@@ -145,11 +154,15 @@ def clamp_guarded_reads(expr: Expr) -> Expr:
     """Kernels evaluate both branches of a Piecewise, so an index that only a condition keeps in range is clamped."""
 
     def clamp(node: Expr, guarded: frozenset[Expr]) -> Expr:
+        if isinstance(node, Reduction) and not leaves(sp.Tuple(*node.args[2:])).isdisjoint(guarded):
+            loop, body = node.opened()
+            return node.over(loop, rewrite(body, lambda part: clamp(part, guarded | {loop.index})))
         if not isinstance(node, Element):
             return node
         indices = []
         for index, start, length in zip(node.indices, node.array.origin, node.array.dimensions, strict=True):
-            is_safe = isinstance(index, Clamp) or (leaves(index) and leaves(index).isdisjoint(guarded))
+            is_open = leaves(index) and (leaves(index) | leaves(length)).isdisjoint(guarded)
+            is_safe = isinstance(index, Clamp) or is_open
             is_safe = is_safe or (index.is_Integer and (length - index).is_positive and (index - start).is_nonnegative)
             indices.append(index if is_safe else Clamp(index - start, length) + start)
         return node.array.at(*indices)

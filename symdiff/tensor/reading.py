@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -13,7 +14,7 @@ from symdiff.errors import ModelError
 from symdiff.tensor import matrices
 from symdiff.tensor.fields import Field
 from symdiff.tensor.functions import SUPPORTED, SYNONYMS
-from symdiff.tensor.nodes import Array, Expr, Loop, Product, Total, fresh_index, leaves
+from symdiff.tensor.nodes import Array, Expr, Loop, Product, Reduction, Total, fresh_index, leaves, walk
 from symdiff.tensor.numbers import exact
 from symdiff.tensor.symbols import Symbols, label_of
 
@@ -80,10 +81,20 @@ class Reader:
             raise ModelError(f"{type(node).__name__} is not supported, in {node}. {remedy}")
         if isinstance(node, sp.Piecewise) and node.args[-1].cond != sp.true:
             return self._exhaustive(node)
-        result = SYNONYMS.get(type(node), node.func)(*map(self.read, node.args))
+        args = list(map(self.read, node.args[:2] if isinstance(node, sp.KroneckerDelta) else node.args))
+        if isinstance(node, Relational) and any(_has_cases_inside(part) for part in walk(*args)):
+            raise ModelError(f"SymPy would misread {node}: a condition must not hold a sum over cases.")
+        if self.symbols.is_large and self._is_slow_to_evaluate(node, args):
+            return node.func(*args, evaluate=False)
+        result = SYNONYMS.get(type(node), node.func)(*args)
         if isinstance(result, sp.Expr) and result.is_number and not result.is_Rational and result.is_real is False:
             raise ModelError(f"a model must be real and finite, but {node} is not.")
         return result
+
+    def _is_slow_to_evaluate(self, node: Expr, args: list[Expr]) -> bool:
+        """SymPy spends milliseconds on the signs of a real argument, to simplify what the user's copy already has."""
+        is_function = type(node) in SUPPORTED or isinstance(node, Relational)
+        return is_function and any(self.symbols.state in leaves(arg) for arg in args)
 
     def _exhaustive(self, piecewise: Expr) -> Expr:
         pairs = [(self.read(value), self.read(condition)) for value, condition in piecewise.args]
@@ -129,7 +140,11 @@ class Reader:
     def _reduction(self, node: Expr, limits: list[Expr]) -> Expr:
         if not limits:
             return self.scalar(node.function, f"the body of {type(node).__name__}")
-        *inner, (index, first, last) = limits
+        *inner, (index, *ends) = limits
+        if len(ends) != 2:
+            raise ModelError(f"{node} needs both limits for {index}.")
+        first, last = ends
+        self._refuse_leaked_index(node)
         start, stop = self._integer(first, node), self._integer(last, node) + 1
         if not self.scope and (stop - start).is_negative:
             raise ModelError(f"the limits of {node} are reversed. Put the lower one first.")
@@ -141,6 +156,20 @@ class Reader:
         loop = Loop(fresh_index(), start, stop)
         return (Total if is_sum else Product).over(loop, self.inside({index: loop.index})._reduction(node, inner))
 
+    def _refuse_leaked_index(self, node: Expr) -> None:
+        """Sum's constructor lifts a Piecewise out of an inner sum, even if its condition uses that sum's index."""
+        for value, condition in node.function.args if isinstance(node.function, sp.Piecewise) else ():
+            bound = {index for inner in value.atoms(sp.Sum, sp.Product) for index in inner.variables}
+            if leaked := (bound & condition.free_symbols) - {*node.variables, *self.scope}:
+                raise ModelError(
+                    f"SymPy has moved the condition {condition} out of the inner sum over {leaked.pop()}, which changes "
+                    "its meaning. Write that Piecewise with limits, Max, Heaviside or KroneckerDelta instead."
+                )
+
+
+def _has_cases_inside(node: Expr) -> bool:
+    return isinstance(node, Reduction) and node.has(sp.Piecewise)
+
 
 def _covers_the_line(condition: Expr) -> bool:
     """Whether a condition is always true because it is so on both sides of each comparison, and between them."""
@@ -151,7 +180,7 @@ def _covers_the_line(condition: Expr) -> bool:
         return False
     (variable,) = varying
     cuts = sorted(variable - difference for difference in variables)
-    points = [cuts[0] - 1, *cuts, *[(low + high) / 2 for low, high in zip(cuts, cuts[1:], strict=False)], cuts[-1] + 1]
+    points = [cuts[0] - 1, *cuts, *[(low + high) / 2 for low, high in itertools.pairwise(cuts)], cuts[-1] + 1]
     for point in points:
         truths = {item: item.func(point + (item.lhs - item.rhs - variable), 0) for item in relations}
         if condition.xreplace(truths) != sp.true:

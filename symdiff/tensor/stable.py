@@ -19,6 +19,10 @@ def logarithm(expr: Expr, log: Callable[[Expr], Expr] = sp.log) -> Expr:
         return Total.over(loop, logarithm(factor, log))
     if isinstance(expr, sp.Piecewise):
         return sp.Piecewise(*[(logarithm(value, log), condition) for value, condition in expr.args])
+    if expr.is_Pow and expr.exp.is_even and isinstance(expr.base, Product):
+        return logarithm(_factorwise(expr.base, lambda factor: factor**expr.exp), log)
+    if isinstance(expr, sp.Abs) and isinstance(expr.args[0], Product):
+        return logarithm(_factorwise(expr.args[0], sp.Abs), log)
     if expr.is_Pow and _has_positive_base(expr):
         return expr.exp * logarithm(expr.base, log)
     if expr.is_Mul:
@@ -29,14 +33,33 @@ def logarithm(expr: Expr, log: Callable[[Expr], Expr] = sp.log) -> Expr:
     return log(expr)
 
 
+def _factorwise(product: Expr, function: Callable[[Expr], Expr]) -> Expr:
+    """Move a multiplicative function inside a product, whose factors may have either sign."""
+    if not isinstance(product, Product):
+        return function(product)
+    loop, factor = product.opened()
+    return Product.over(loop, _factorwise(factor, function))
+
+
+def spread_logarithms(expr: Expr) -> Expr:
+    """Write the logarithm of a product of nonnegative factors as a sum, whose derivative is far shorter."""
+
+    def rule(node: Expr) -> Expr:
+        if isinstance(node, sp.log) and node.has(Product) and node.args[0].is_nonnegative:
+            return logarithm(node.args[0])
+        return node
+
+    return rewrite(expr, rule) if expr.has(Product) else expr
+
+
 def _has_positive_base(power: Expr) -> bool:
     return not power.exp.is_integer or power.exp.is_odd or _is_positive_where_defined(power.base)
 
 
 def _is_positive_where_defined(factor: Expr) -> bool:
     if factor.is_Pow:
-        return not factor.exp.is_integer or _is_positive_where_defined(factor.base)
-    return isinstance(factor, sp.exp | sp.cosh | sp.erfc | sp.gamma | Product) or bool(factor.is_positive)
+        return not factor.exp.is_integer or factor.exp.is_even or _is_positive_where_defined(factor.base)
+    return isinstance(factor, sp.exp | sp.cosh | sp.erfc | sp.gamma | sp.Abs | Product) or bool(factor.is_positive)
 
 
 def round_tips(expr: Expr, state: Array) -> Expr:

@@ -12,6 +12,9 @@ from symdiff.errors import ModelError
 from symdiff.tensor.nodes import Array, Expr, Hidden
 
 _FACTS = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer", "even", "odd")
+_LARGE = 1000
+PLACEHOLDER = "index "
+"""How the names of a formula's indices start. The space keeps them apart from anything that symbols() makes."""
 
 
 def label_of(index: Expr) -> Expr:
@@ -31,6 +34,10 @@ class Usage:
         self._seen: set[tuple[Expr, frozenset[Expr], str]] = set()
         for expr in exprs:
             self._visit(expr, frozenset(), "value")
+
+    @property
+    def node_count(self) -> int:
+        return len(self._seen)
 
     def _visit(self, node: Expr, bound: frozenset[Expr], place: str) -> None:
         if (node, bound, place) in self._seen:
@@ -89,6 +96,7 @@ class Symbols:
         """The stand-ins that occur in indices, limits and shapes."""
         self.bound: list[Expr] = []
         self.has_floats = False
+        self.is_large = False
         self._add([state, *([] if time is None else [time]), *exprs])
         self.dim = sp.Integer(len(state)) if self.listed else self.size(state.shape[0])
         self.state = Array("state", [self.dim])
@@ -112,7 +120,9 @@ class Symbols:
     def _add(self, exprs: Iterable[Expr]) -> None:
         usage = Usage(exprs)
         self.has_floats |= usage.has_floats
-        self.bound += [symbol for symbol in usage.bound if symbol not in self.bound]
+        self.is_large |= usage.node_count > _LARGE
+        named = [symbol for symbol in usage.bound if not symbol.name.startswith(PLACEHOLDER)]
+        self.bound += [symbol for symbol in named if symbol not in self.bound]
         known = {*self.reserved, *self.parameters}
         new = [symbol for symbol in usage.free if symbol not in known]
         _refuse_look_alikes([*self.reserved, *self.parameters, *new])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from symdiff.tensor.nodes import Element, Expr, Reduction, Total, leaves, rebuild, split_factors, walk
+from symdiff.tensor.nodes import Element, Expr, Reduction, Total, leaves, rebuild, rewrite, split_factors, walk
 
 _MAX_NODES = 600
 _MAX_TERMS = 300
@@ -89,11 +89,70 @@ def tidy(expr: Expr, state: Expr) -> Expr:
     """The shortest of a few equal forms, with like terms collected. A long expression is left as it is."""
     if len(list(itertools.islice(walk(expr), _MAX_NODES + 1))) > _MAX_NODES:
         return expr
+    expr = rewrite(expr, lambda node: _neater(node, state))
     forms = [expr]
     if expands_cheaply(expr):
         expanded = _multiplied_out(expr)
         forms += [expanded, _cancelled(expanded)]
-    return min([*[_collected(form, state) for form in dict.fromkeys(forms)], expr], key=_length)
+    collected = [_collected(form, state) for form in dict.fromkeys(forms)]
+    return min([*[sp.Add(*map(_neater_product, sp.Add.make_args(form))) for form in collected], expr], key=_length)
+
+
+def _neater(node: Expr, state: Expr) -> Expr:
+    if isinstance(node, sp.Piecewise) and not any(value.has(sp.Piecewise) for value, _ in node.args):
+        return sp.Piecewise(*[(tidy(value, state), condition) for value, condition in node.args])
+    if isinstance(node, Total) and node.args[0].is_Add:
+        loop, body = node.opened()
+        content, rest = _content(body)
+        return content * Total.over(loop, rest)
+    if node.is_Pow and node.exp.is_Integer and _is_reversed_difference(node.base):
+        return (-1) ** node.exp * (-node.base) ** node.exp
+    return _neater_product(node)
+
+
+def _is_reversed_difference(expr: Expr) -> bool:
+    """True for one of x[i] - x[j] and x[j] - x[i], so that sums over pairs can meet."""
+    is_pair = expr.is_Add and all(isinstance(term.as_coeff_Mul()[1], Element) for term in expr.args)
+    return is_pair and expr.could_extract_minus_sign()
+
+
+def _content(total: Expr) -> tuple[Expr, Expr]:
+    """Take a number out of a sum, if that shortens it or clears it of minus signs."""
+    content, rest = total.primitive()
+    if content.q != 1 and _length(rest) >= _length(total):
+        content, rest = sp.S.One, total
+    return (-content, -rest) if all(term.as_coeff_Mul()[0] < 0 for term in rest.args) else (content, rest)
+
+
+def _neater_product(node: Expr) -> Expr:
+    """Join the powers of one base, undo what the chain rule leaves of |u| and tanh, and gather the numbers."""
+    if not node.is_Mul:
+        return node
+    number, rest = node.as_coeff_Mul()
+    if isinstance(rest, sp.Piecewise):
+        return sp.Piecewise(*[(number * value, condition) for value, condition in rest.args])
+    powers: dict[Expr, Expr] = defaultdict(lambda: sp.S.Zero)
+    for factor in sp.Mul.make_args(rest):
+        base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
+        powers[base] += exponent
+    before = dict(powers)
+    for base in [base for base, exponent in powers.items() if exponent == 1]:
+        if isinstance(base, sp.sinh) and powers.get(sp.cosh(*base.args)) == -1:
+            powers[base], powers[sp.cosh(*base.args)] = sp.S.Zero, sp.S.Zero
+            powers[sp.tanh(*base.args)] += 1
+        elif isinstance(base, sp.sign):
+            (inner,) = base.args
+            if powers.get(sp.Abs(inner)) == -1 or (powers.get(inner, sp.S.Zero) - 1).is_nonnegative:
+                powers[base] -= 1
+                powers[inner] -= 1
+                powers[sp.Abs(inner)] += 1
+        elif base.is_Add and len(powers) > 1 and powers[base] == 1 and (parts := _content(base))[0] != 1:
+            number *= parts[0]
+            powers[base] -= 1
+            powers[parts[1]] += 1
+    if powers == before and len(powers) == len(sp.Mul.make_args(rest)):
+        return node
+    return sp.Mul(number, *[base**exponent for base, exponent in powers.items()])
 
 
 @functools.lru_cache(1 << 14)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import sympy as sp
 
 from symdiff.tensor.derivatives import plain
-from symdiff.tensor.nodes import Element, Expr, Reduction, Total
+from symdiff.tensor.nodes import Element, Expr, Reduction, Total, split_factors
 from symdiff.tensor.symbols import Symbols
 
 _LONGEST_READABLE_DENOMINATOR = 10**6
@@ -33,7 +33,7 @@ def write(
                 taken = {str(value) for value in scope.values()} | {str(free) for free in expr.free_symbols}
                 index = next(symbol for symbol in index_symbols() if symbol.name not in taken)
                 kind = sp.Sum if isinstance(node, Total) else sp.Product
-                return kind(convert(body, scope | {bound: index}), (index, visit(start), visit(stop) - 1))
+                return _closed(kind, convert(body, scope | {bound: index}), (index, visit(start), visit(stop) - 1))
             if not node.args:
                 return scope.get(node, node)
             return node.func(*map(visit, node.args))
@@ -41,6 +41,53 @@ def write(
         return visit(root)
 
     return convert(plain(expr), scalars)
+
+
+def _closed(kind: type[Expr], body: Expr, limit: tuple[Expr, ...]) -> Expr:
+    """A Sum or Product that SymPy cannot corrupt.
+
+    Whenever SymPy builds one, it lifts each Piecewise that uses the index to the top, even out of an inner sum whose
+    index is in the condition. So such a sum joins this one, or else its conditions become factors of 0 and 1.
+    """
+    limits = [limit]
+
+    def exposed(inner: Expr) -> list[Expr]:
+        if not isinstance(inner, sp.Sum | sp.Product):
+            return []
+        found = [node for node in inner.atoms(sp.Piecewise) if node.has(*[index for index, *_ in limits])]
+        return [node for node in found if any(condition.has(*inner.variables) for _, condition in node.args)]
+
+    def protected(inner: Expr) -> Expr:
+        return inner.func(inner.function.replace(set(exposed(inner)).__contains__, _weighted), *inner.limits)
+
+    if body.has(sp.Piecewise):
+        rest, inner = split_factors(body, lambda factor: bool(exposed(factor)))
+        if isinstance(inner, kind) and (rest == 1 or kind is sp.Sum) and not rest.has(*inner.variables):
+            body, limits = rest * inner.function, [*inner.limits, limit]
+        body = body.replace(lambda node: bool(exposed(node)), protected)
+    number, body = body.as_coeff_Mul() if kind is sp.Sum else (1, body)
+    return number * kind(body, *limits)
+
+
+def _weighted(piecewise: Expr) -> Expr:
+    total = sp.S.Zero
+    for value, condition in reversed(piecewise.args):
+        weight = _indicator(sp.to_nnf(condition, simplify=False))
+        total = weight * value + (1 - weight) * total
+    return total.replace(sp.Piecewise, lambda *pairs: _weighted(sp.Piecewise(*pairs)))
+
+
+def _indicator(condition: Expr) -> Expr:
+    if isinstance(condition, sp.And):
+        return sp.Mul(*map(_indicator, condition.args))
+    if isinstance(condition, sp.Or):
+        return 1 - sp.Mul(*[1 - _indicator(part) for part in condition.args])
+    if isinstance(condition, sp.Eq | sp.Ne):
+        equal = sp.KroneckerDelta(*condition.args)
+        return equal if isinstance(condition, sp.Eq) else 1 - equal
+    if condition == sp.true:
+        return sp.S.One
+    return sp.Heaviside(condition.gts - condition.lts, int(isinstance(condition, sp.Le | sp.Ge)))
 
 
 def new_indices() -> Iterator[Expr]:
