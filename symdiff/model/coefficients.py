@@ -124,9 +124,12 @@ def _read_vector(reader: Reader, expr: Expr, what: str) -> Field:
         vector = Field(column.shape[:1], lambda i: column(i, 0), listed=column.listed)
     elif isinstance(expr, sp.MatrixExpr):
         raise ModelError(f"{what} must be a vector of length {dim}, but its shape is {expr.shape}.")
+    elif isinstance(expr, sp.Tuple):
+        vector = Field([len(expr)], lambda i: reader.scalar(expr[i], f"each entry of {what}"), listed=True)
     else:
-        entries = expr if isinstance(expr, sp.Tuple) else [expr]
-        vector = Field([len(entries)], lambda i: reader.scalar(entries[i], f"each entry of {what}"), listed=True)
+        value = reader.scalar(expr, what)
+        is_shared = dim != 1 and reader.symbols.state not in leaves(value)
+        vector = Field([dim if is_shared else 1], lambda i: value, listed=not is_shared)
     if vector.shape[0] != dim:
         raise ModelError(f"{what} must have {dim} entries, one for each coordinate, but it has {vector.shape[0]}.")
     return vector

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from symdiff.model.derived import Derived
-from symdiff.model.presenting import present, present_field
+from symdiff.model.presenting import Components, present, present_field
 from symdiff.tensor.fields import Field
 from symdiff.tensor.nodes import Expr
 from symdiff.tensor.writing import to_user
 
 _MAX_ROWS = 12
+_CORNER = 4
+_LONGEST_OPERATOR = 4
 
 
 class Step(NamedTuple):
@@ -59,9 +61,8 @@ class Derivation:
 
 def _text_rows(value: Any) -> list[str]:
     if not isinstance(value, sp.MatrixBase):
-        return [str(value)]
-    rows = [f"[{', '.join(map(str, value[row, :]))}]" for row in range(min(value.rows, _MAX_ROWS))]
-    return rows + [f"... and {value.rows - _MAX_ROWS} more rows"] * (value.rows > _MAX_ROWS)
+        return str(value).splitlines()
+    return [f"[{', '.join(map(str, row))}]" for row in value.tolist()]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,43 +75,63 @@ class _Written:
     def __str__(self) -> str:
         return self.text
 
+    __repr__ = __str__
+
     def _latex(self, printer: Any) -> str:
         return self.tex
 
 
-def _matrix(model: Derived, field: Field, is_scalar: bool) -> Any:
-    if not is_scalar:
+def _shown(model: Derived, field: Field) -> Any:
+    """A vector or matrix. A large one appears as the formula of its entries, or else as its first few."""
+    if not all(length.is_Integer for length in field.shape) or max(field.shape) <= _MAX_ROWS:
         return present_field(field, model.symbols)
-    value = present(field(0, 0), model.symbols)
-    return _Written(f"({value}) I", rf"\left({sp.latex(value)}\right) I")
+    if not (field.listed or model.symbols.listed):
+        return Components(field, model.symbols)
+    corner = present_field(Field([min(length, _CORNER) for length in field.shape], field, listed=True), model.symbols)
+    size = "×".join(map(str, field.shape))
+    text = "\n".join([*_text_rows(corner), f"... ({size} entries in all)"])
+    return _Written(text, rf"{sp.latex(corner)}\cdots\text{{ ({size.replace('×', ' by ')} entries in all)}}")
+
+
+def _matrix(model: Derived, field: Field, kind: str) -> Any:
+    """A square matrix, written according to the kind of σ that it comes from."""
+    if kind == "scalar":
+        value = present(field(0, 0), model.symbols)
+        return _Written(f"({value}) I", rf"\left({sp.latex(value)}\right) I")
+    if kind == "dense" or (model.dim.is_Integer and model.dim <= _CORNER):
+        return _shown(model, field)
+    diagonal = _shown(model, Field([model.dim], lambda i: field(i, i), listed=field.listed))
+    text = "\n".join(["the diagonal matrix of", *_text_rows(diagonal)])
+    return _Written(text, rf"\operatorname{{diag}}{sp.latex(diagonal)}")
 
 
 def definition_steps(model: Derived) -> Iterator[Step]:
     """The equation that the model is."""
     if model.log_density is not None:
         yield Step("target", "log p", r"\log p", to_user(model.log_density, model.symbols))
-    yield Step("drift", "b", "b", present_field(model.drift, model.symbols))
-    yield Step("noise", "σ", r"\sigma", _matrix(model, model.sigma.full(), model.sigma.kind == "scalar"))
+    yield Step("drift", "b", "b", _shown(model, model.drift))
+    yield Step("noise", "σ", r"\sigma", _matrix(model, model.sigma.full(), model.sigma.kind))
     if model.stream is not None:
-        yield Step("stream", "C", "C", present_field(model.stream, model.symbols))
+        yield Step("stream", "C", "C", _shown(model, model.stream))
 
 
 def worked_steps(model: Derived) -> Iterator[Step]:
     symbols, sigma = model.symbols, model.sigma
-    is_scalar = sigma.kind == "scalar"
     if model.log_density is not None:
         yield Step("target", "log p", r"\log p", to_user(model.log_density, symbols))
-        yield Step("score", "∇log p", r"\nabla \log p", present_field(model.score, symbols))
-    yield Step("covariance", "a = σσᵀ", r"a = \sigma\sigma^\top", _matrix(model, sigma.covariance(), is_scalar))
-    drift = Step("drift", "b", "b", present_field(model.drift, symbols))
+        yield Step("score", "∇log p", r"\nabla \log p", _shown(model, model.score))
+    yield Step("covariance", "a = σσᵀ", r"a = \sigma\sigma^\top", _matrix(model, sigma.covariance(), sigma.kind))
+    drift = Step("drift", "b", "b", _shown(model, model.drift))
     if model.log_density is not None:
         total = sigma.covariance() if model.stream is None else sigma.covariance() + model.stream
-        yield Step("with stream", "a + C", "a + C", _matrix(model, total, is_scalar and model.stream is None))
-        yield Step("divergence", "div(a + C)", r"\nabla\cdot(a + C)", present_field(model.divergence, symbols))
+        yield Step(
+            "with stream", "a + C", "a + C", _matrix(model, total, sigma.kind if model.stream is None else "dense")
+        )
+        yield Step("divergence", "div(a + C)", r"\nabla\cdot(a + C)", _shown(model, model.divergence))
         formula = r"b = \tfrac12\left((a + C)\nabla\log p + \nabla\cdot(a + C)\right)"
         drift = drift._replace(text="b = ((a + C)∇log p + div(a + C))/2", latex=formula)
     elif model.coefficients.stratonovich:
-        correction = present_field(sigma.transport(model.partial) / 2, symbols)
+        correction = _shown(model, sigma.transport(model.partial) / 2)
         formula = r"\tfrac12\sum_k (\sigma_k\cdot\nabla)\sigma_k"
         yield Step("Ito correction", "Σₖ (σₖ·∇)σₖ/2", formula, correction)
     yield drift
@@ -126,7 +147,7 @@ def _squared_norm(model: Derived) -> Expr:
 
 def _operator(model: Derived, drift: Any) -> _Written:
     """𝒜u, term by term if the state is a short list of symbols."""
-    if not model.symbols.listed or model.dim > 4:
+    if not model.symbols.listed or model.dim > _LONGEST_OPERATOR:
         return _Written("b·∇u + tr(a∇²u)/2", r"b\cdot\nabla u + \tfrac12\operatorname{tr}(a\nabla^2 u)")
     state, covariance = list(model.symbols.user_state), model.sigma.covariance()
     terms: list[tuple[Expr, tuple[Expr, ...]]] = [(drift[i], (symbol,)) for i, symbol in enumerate(state)]

@@ -14,8 +14,10 @@ import sympy as sp
 
 from symdiff.model.coefficients import Coefficients, refuse_jump
 from symdiff.model.sigma import divergence
+from symdiff.tensor.cases import settle, within
 from symdiff.tensor.derivatives import by_symbol, gradient, partial, plain
 from symdiff.tensor.fields import Field, summed
+from symdiff.tensor.functions import Cone
 from symdiff.tensor.nodes import Expr, Index, leaves
 from symdiff.tensor.ranges import clamp_guarded_reads, unwrap_periodic
 from symdiff.tensor.rolling import roll, tabulated
@@ -85,21 +87,31 @@ class Derived:
     def score(self) -> Field:
         """∇log p."""
         model = self.coefficients
-        scale = -model.gamma * model.theta * (self.objective - model.f_min) ** (model.theta - 1)
+        # For θ < 1 the target has a cusp at the minimum, where a chain may well be started.
+        power = Cone if self._numerical and (model.theta - 1).is_negative else sp.Pow
+        scale = -model.gamma * model.theta * power(self.objective - model.f_min, model.theta - 1)
         return scale * self.gradient(self.objective)
 
     @functools.cached_property
     def divergence(self) -> Field:
         """div(a + C)."""
         total = self.sigma.covariance_divergence(self.partial)
-        return total if self.stream is None else total + divergence(self.stream, self.partial)
+        return self._without_deltas(total if self.stream is None else total + divergence(self.stream, self.partial))
+
+    def _without_deltas(self, field: Field) -> Field:
+        """Differentiating a matrix given by a formula leaves Kronecker deltas, each of which would cost a loop."""
+        if not self._numerical or field.listed or not (self.sigma.is_dense or self.stream):
+            return field
+        return Field(field.shape, lambda i: clamp_guarded_reads(settle(field(i), within(i, 0, self.dim))))
 
     @functools.cached_property
     def drift(self) -> Field:
         """The Itô drift. From a density it is b = ((a + C)∇log p + div(a + C))/2, in which p is never formed."""
         given = self.coefficients.drift
         if given is not None:
-            return given + self.sigma.transport(self.partial) / 2 if self.coefficients.stratonovich else given
+            if not self.coefficients.stratonovich:
+                return given
+            return given + self._without_deltas(self.sigma.transport(self.partial)) / 2
         pull = self.sigma.covariance_times(self.score)
         if self.stream is not None:
             pull += self.stream.times(self.score)

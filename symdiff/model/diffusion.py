@@ -14,12 +14,12 @@ from symdiff.model.derivation import Derivation, definition_steps, worked_steps
 from symdiff.model.derived import Derived
 from symdiff.model.inputs import Inputs, as_coefficient, as_state
 from symdiff.model.parameters import Parameters
-from symdiff.model.presenting import Components, present, present_field
+from symdiff.model.presenting import Components, implied_ranges, present, present_field
 from symdiff.tensor.fields import Field
 from symdiff.tensor.nodes import Array, Expr
 from symdiff.tensor.numbers import as_sympy, exact
 from symdiff.tensor.ranges import accesses
-from symdiff.tensor.reading import Reader
+from symdiff.tensor.reading import OperandReader, Reader
 from symdiff.tensor.symbols import Symbols
 from symdiff.tensor.writing import to_user
 
@@ -45,7 +45,8 @@ class Diffusion:
     Parameters
     ----------
     drift : sequence, Matrix or expression
-        One entry for each coordinate, a matrix expression, or a formula with one free index, such as ``-x[i]``.
+        One entry for each coordinate, a matrix expression, a formula with one free index, such as ``-x[i]``, or a
+        constant that all coordinates share.
     sigma : expression, sequence or Matrix
         A scalar (σ·I), a flat sequence or a formula with one free index (the diagonal), or a d×m matrix.
     x : Symbol, sequence of Symbol, IndexedBase or MatrixSymbol
@@ -203,13 +204,13 @@ class Diffusion:
         zero = Field([self._symbols.dim] * 2, lambda i, j: sp.S.Zero)
         return present_field(stream or zero, self._symbols, diagonal_only=stream is None)
 
-    def _read(self, value: Any, what: str) -> tuple[Expr, Symbols]:
+    def _read(self, value: Any, what: str, reader: type[Reader] = Reader) -> tuple[Expr, Symbols]:
         """A scalar in index notation, with the table that knows any new symbols in it."""
         expr = as_sympy(value, what)
         if isinstance(expr, sp.MatrixBase) and expr.shape == (1, 1):
             expr = expr[0, 0]
         symbols = self._symbols.extended([expr])
-        scalar = Reader(symbols).scalar(expr, what)
+        scalar = reader(symbols).scalar(expr, what)
         check_fixed_ranges(accesses([scalar]), symbols)
         return scalar, symbols
 
@@ -219,14 +220,14 @@ class Diffusion:
         Parameters
         ----------
         g : expression
-            A function of the state whose gradient does not jump.
+            A function of the state whose gradient does not jump. It may hold undefined functions, such as ``u(x, y)``.
 
         Returns
         -------
         expression
         """
-        scalar, symbols = self._read(g, "g")
-        return present(self._derived.with_symbols(symbols).generator(scalar), symbols)
+        scalar, symbols = self._read(g, "g", OperandReader)
+        return present(self._derived.with_symbols(symbols).generator(scalar), symbols, implied_ranges(scalar))
 
     def adjoint(self, q: Any) -> Expr:
         """The Fokker–Planck operator 𝒜*q = −div(bq) + ½ div div(aq).
@@ -240,8 +241,8 @@ class Diffusion:
         -------
         expression
         """
-        scalar, symbols = self._read(q, "q")
-        return present(self._derived.with_symbols(symbols).adjoint(scalar), symbols)
+        scalar, symbols = self._read(q, "q", OperandReader)
+        return present(self._derived.with_symbols(symbols).adjoint(scalar), symbols, implied_ranges(scalar))
 
     def ito(self, g: Any) -> tuple[Expr, Any]:
         """Itô's formula: dg = drift dt + noise dB.
@@ -258,10 +259,10 @@ class Diffusion:
         noise : Matrix
             The 1×m row ∇gᵀσ. With a symbolic m, `noise[k]` is entry k.
         """
-        scalar, symbols = self._read(g, "g")
+        scalar, symbols = self._read(g, "g", OperandReader)
         drift, noise = self._derived.with_symbols(symbols).ito(scalar)
         column = present_field(noise, symbols)
-        return present(drift, symbols), column if isinstance(column, Components) else column.T
+        return present(drift, symbols, implied_ranges(scalar)), column if isinstance(column, Components) else column.T
 
     def subs(self, values: Mapping[Any, Any]) -> Diffusion:
         """The model with some parameters replaced.
@@ -295,6 +296,8 @@ class Diffusion:
                 value = sp.Integer(bound.fixed[symbol.name])
             elif value is not None and value.has(*self._symbols.reserved):
                 raise ArgumentError(f"{symbol} is a constant, so its value must not use the state or time: {value}.")
+            elif value is not None:
+                self._parameters.check_expression(symbol.name, value)
             if value is not None:
                 replacements[symbol] = value
         return replacements

@@ -96,6 +96,12 @@ class Parameters:
                 raise ArgumentError(f"the parameter {name} must be {fact}, but it holds {array[~holds].flat[0]:g}.")
         return array
 
+    def check_expression(self, name: str, value: Expr) -> None:
+        """SymPy has already simplified the model under a symbol's assumptions, so its value must keep to them."""
+        for fact in self._facts[name]:
+            if not value.is_number and getattr(value, f"is_{fact}") is False:
+                raise ArgumentError(f"the parameter {name} must be {fact}, but {value} is not.")
+
     def bind(
         self,
         params: Mapping[Any, Any] | None,

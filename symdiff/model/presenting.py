@@ -12,6 +12,7 @@ from symdiff.tensor.derivatives import plain
 from symdiff.tensor.fields import Field
 from symdiff.tensor.nodes import Expr, Reduction, fresh_index, substitute, walk
 from symdiff.tensor.program import unroll
+from symdiff.tensor.ranges import accesses
 from symdiff.tensor.symbols import Symbols
 from symdiff.tensor.tidy import tidy
 from symdiff.tensor.writing import to_user
@@ -30,13 +31,20 @@ def in_range(field: Field, indices: Sequence[Expr]) -> Facts:
     return tuple(fact for index, length in zip(indices, field.shape, strict=True) for fact in within(index, 0, length))
 
 
+def implied_ranges(expr: Expr) -> Facts:
+    """What an expression says of its free indices: x[k] implies 0 <= k < d."""
+    reads = [access.element for access in accesses([expr]) if not access.box and access.guard == sp.true]
+    pairs = [pair for read in reads for pair in zip(read.indices, read.array.dimensions, strict=True)]
+    return tuple(fact for index, length in pairs for fact in within(index, 0, length) if not fact.is_number)
+
+
 def tidy_entry(field: Field, indices: Sequence[Expr], state: Expr) -> Expr:
     return tidy(settle(plain(field(*indices)), in_range(field, indices)), state)
 
 
-def present(expr: Expr, symbols: Symbols) -> Expr:
+def present(expr: Expr, symbols: Symbols, facts: Facts = ()) -> Expr:
     """A scalar. Short sums are written out."""
-    return to_user(tidy(settle(unroll(expr) if _is_short(expr) else expr), symbols.state), symbols)
+    return to_user(tidy(settle(unroll(expr) if _is_short(expr) else expr, facts), symbols.state), symbols)
 
 
 class Components:
@@ -101,4 +109,8 @@ def present_field(field: Field, symbols: Symbols, *, diagonal_only: bool = False
     # One formula is tidied once for all its entries.
     indices = [fresh_index(), sp.S.Zero][: len(field.shape)]
     formula = tidy_entry(field, indices, symbols.state)
-    return sp.Matrix([to_user(substitute(formula, {indices[0]: sp.Integer(row)}), symbols) for row in range(rows)])
+    if symbols.listed:
+        return sp.Matrix([to_user(substitute(formula, {indices[0]: sp.Integer(row)}), symbols) for row in range(rows)])
+    k = sp.Dummy("row", integer=True)
+    written = to_user(formula, symbols, {indices[0]: k})
+    return sp.Matrix([written.xreplace({k: sp.Integer(row)}) for row in range(rows)])

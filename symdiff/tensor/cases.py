@@ -7,7 +7,19 @@ import functools
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symdiff.tensor.nodes import Element, Expr, Index, Loop, Reduction, Total, leaves, rebuild, rewrite, walk
+from symdiff.tensor.nodes import (
+    Element,
+    Expr,
+    Index,
+    Loop,
+    Reduction,
+    Total,
+    leaves,
+    rebuild,
+    rewrite,
+    split_factors,
+    walk,
+)
 from symdiff.tensor.program import slope
 
 Facts = tuple[Expr, ...]
@@ -83,6 +95,10 @@ def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
     return rewrite(expr, lambda node: new if node == old else node)
 
 
+def _is_affine(limit: Expr) -> bool:
+    return all(term.is_Atom for term in limit.as_coefficients_dict())
+
+
 def _when(condition: Expr, value: Expr) -> Expr:
     return sp.Piecewise((value, condition), (0, True))
 
@@ -120,15 +136,25 @@ def settle(expr: Expr, facts: Facts = ()) -> Expr:
     body = settle(body, facts + within(*loop))
     if not isinstance(expr, Total):
         return expr.over(loop, body)
-    terms = sp.Add.make_args(body)
+    terms = _terms(body)
     others = sp.Add(*[term for term in terms if not _is_unsettled(term)])
     return sp.Add(_total(loop, others, facts), *[_split(loop, term, facts) for term in terms if _is_unsettled(term)])
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    """The terms of a sum, with one bracket in each opened if that separates conditions."""
+    if expr.is_Add:
+        return [term for arg in expr.args for term in _terms(arg)]
+    rest, bracket = split_factors(expr, _is_unsettled)
+    return [rest * term for term in _terms(bracket)] if bracket.is_Add else [expr]
 
 
 def _total(loop: Loop, body: Expr, facts: Facts) -> Expr:
     length = loop.stop - loop.start
     if follows(-length, facts):
         return sp.S.Zero
+    if length == 1:
+        return settle(_replaced(body, loop.index, loop.start), facts)
     return length * body if loop.index not in leaves(body) and follows(length, facts) else Total.over(loop, body)
 
 
@@ -164,6 +190,8 @@ def _around(loop: Loop, point: Expr, there: Expr, elsewhere: Expr, facts: Facts)
         return None
     if _has_index(point) and _is_defined_throughout(elsewhere, index):
         return Total.over(loop, elsewhere) + _replaced(there - elsewhere, index, point)
+    if not _is_affine(point):
+        return None
     sides = [_total(Loop(index, *limits), elsewhere, facts) for limits in ((start, point), (point + 1, stop))]
     return sp.Add(_replaced(there, index, point), *sides)
 
@@ -171,6 +199,8 @@ def _around(loop: Loop, point: Expr, there: Expr, elsewhere: Expr, facts: Facts)
 def _cut(loop: Loop, point: Expr, before: Expr, after: Expr, facts: Facts) -> Expr | None:
     """The sum of a term whose formula changes at a point."""
     index, start, stop = loop
+    if not _is_affine(point):
+        return None
     low, high = _total(Loop(index, start, point), before, facts), _total(Loop(index, point, stop), after, facts)
     is_past_start, is_before_stop = follows(point - start, facts), follows(stop - point, facts)
     if is_past_start and is_before_stop:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import sympy as sp
@@ -37,6 +38,29 @@ SYNONYMS: dict[type, Callable[..., Expr]] = {
     cfunctions.exp2: lambda x: 2**x,
     cfunctions.hypot: lambda x, y: sp.sqrt(x**2 + y**2),
 }
+
+
+class Unknown(sp.Function):
+    """A smooth function that the user left undefined, or a derivative of it. Only operators accept one."""
+
+    is_real = True
+    function: Expr
+    orders: tuple[int, ...]
+
+    @staticmethod
+    @functools.cache
+    def named(function: Expr, orders: tuple[int, ...]) -> type[Unknown]:
+        return type(f"{function}{orders}", (Unknown,), {"function": function, "orders": orders})
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        orders = tuple(order + (position == argindex) for position, order in enumerate(self.orders, start=1))
+        return self.named(self.function, orders)(*self.args)
+
+    def written(self, args: list[Expr]) -> Expr:
+        """The same derivative in SymPy's notation, at other arguments."""
+        slots = [sp.Dummy("xi") for _ in args]
+        derivative = self.function(*slots).diff(*zip(slots, self.orders, strict=True))
+        return derivative.subs(list(zip(slots, args, strict=True)))
 
 
 class Stable(sp.Function):

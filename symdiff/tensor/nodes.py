@@ -13,6 +13,8 @@ import sympy as sp
 Expr = Any  # SymPy is untyped
 _CACHE_SIZE = 1 << 17
 _fresh_numbers = itertools.count()
+# SymPy is slow to evaluate these, and renaming an index gives it nothing new to simplify.
+_BLIND_TO_NAMES = (sp.Pow, sp.exp, sp.log, sp.Mod, sp.floor, sp.Max, sp.Min, sp.Heaviside, sp.Piecewise, sp.Rel)
 
 
 class Index(sp.Symbol):
@@ -263,6 +265,7 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 def substitute(expr: Expr, values: dict[Expr, Expr]) -> Expr:
     """Replace free symbols and arrays all at once, inside temporaries too. The values hold no reductions."""
+    only_renames = _only_renames(expr, values)
 
     @functools.cache
     def visit(node: Expr) -> Expr:
@@ -274,9 +277,19 @@ def substitute(expr: Expr, values: dict[Expr, Expr]) -> Expr:
             return _substitute_in_temporary(node, values)
         if isinstance(node, Reduction) and node.args[1] in values:
             return substitute(node, {old: new for old, new in values.items() if old != node.args[1]})
+        if only_renames and isinstance(node, _BLIND_TO_NAMES):
+            return node.func(*map(visit, node.args), evaluate=False)
         return node.func(*map(visit, node.args))
 
     return visit(expr)
+
+
+def _only_renames(expr: Expr, values: dict[Expr, Expr]) -> bool:
+    """Whether the values give indices new names that keep them all distinct."""
+    if not all(isinstance(old, Index) and isinstance(new, Index) for old, new in values.items()):
+        return False
+    indices = [leaf for leaf in leaves(expr) if isinstance(leaf, Index)]
+    return len({values.get(index, index) for index in indices}) == len(indices)
 
 
 def _substitute_in_temporary(array: Array, values: dict[Expr, Expr]) -> Array:

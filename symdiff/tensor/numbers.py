@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import mpmath
 import numpy as np
 import sympy as sp
 
@@ -18,11 +20,11 @@ _SIMPLE_DENOMINATOR = 10_000
 
 def exact(value: Any) -> Expr:
     """The rational that a float was typed as: 0.1 is 1/10, and 1/3 is one third. It rounds to the same float."""
-    if isinstance(value, sp.Float) and value != sp.Float(float(value)):
-        return sp.Rational(Fraction(str(value)))
     number = float(value)
+    if isinstance(value, sp.Float) and mpmath.mpf(number)._mpf_ != value._mpf_:
+        return sp.Rational(Fraction(str(value)))
     simple = Fraction(number).limit_denominator(_SIMPLE_DENOMINATOR)
-    return sp.Rational(simple if float(simple) == number else Fraction(repr(number)))
+    return sp.Rational(*(simple if float(simple) == number else Decimal(repr(number))).as_integer_ratio())
 
 
 def as_sympy(value: Any, what: str) -> Expr:

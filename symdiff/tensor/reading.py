@@ -6,14 +6,16 @@ import functools
 import itertools
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanAtom, BooleanFunction
+from sympy.matrices.expressions.dotproduct import DotProduct
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symdiff.errors import ModelError
 from symdiff.tensor import matrices
 from symdiff.tensor.fields import Field
-from symdiff.tensor.functions import SUPPORTED, SYNONYMS
+from symdiff.tensor.functions import SUPPORTED, SYNONYMS, Unknown
 from symdiff.tensor.nodes import Array, Expr, Loop, Product, Reduction, Total, fresh_index, leaves, walk
 from symdiff.tensor.numbers import exact
 from symdiff.tensor.symbols import Symbols, label_of
@@ -31,7 +33,7 @@ class Reader:
         self.read = functools.cache(self._read)
 
     def inside(self, scope: dict[Expr, Expr]) -> Reader:
-        return Reader(self.symbols, self.scope | {label_of(index): value for index, value in scope.items()})
+        return type(self)(self.symbols, self.scope | {label_of(index): value for index, value in scope.items()})
 
     def scalar(self, expr: Expr, what: str) -> Expr:
         """Read a number-valued expression, which `what` names in errors."""
@@ -62,6 +64,9 @@ class Reader:
             return self._reduction(node, list(node.limits))
         if isinstance(node, sp.Trace | sp.Determinant):
             return matrices.read_invariant(self, node)
+        if isinstance(node, DotProduct):
+            left, right = (vector if vector.cols == 1 else vector.T for vector in node.args)
+            return self.read(left.T * right)
         if isinstance(node, sp.Float):
             return exact(node)
         if node in _NOT_FINITE or node is sp.I:
@@ -71,16 +76,15 @@ class Reader:
         return self._operation(node)
 
     def _operation(self, node: Expr) -> Expr:
-        structural = sp.Add | sp.Mul | sp.Pow | sp.functions.elementary.piecewise.ExprCondPair
-        is_known = isinstance(node, structural | Relational | BooleanFunction) or type(node) in SUPPORTED
+        is_known = isinstance(node, sp.Add | sp.Mul | sp.Pow | Relational | BooleanFunction) or type(node) in SUPPORTED
         if not is_known and type(node) not in SYNONYMS:
             if isinstance(node, sp.Function) and node.is_number and node.evalf().is_Float:
                 return node
             remedy = "Call .doit() first." if isinstance(node, sp.Derivative | sp.Integral | sp.Subs) else ""
             remedy = remedy or "See the list of functions in docs/models.md."
             raise ModelError(f"{type(node).__name__} is not supported, in {node}. {remedy}")
-        if isinstance(node, sp.Piecewise) and node.args[-1].cond != sp.true:
-            return self._exhaustive(node)
+        if isinstance(node, sp.Piecewise):
+            return self._piecewise(node)
         args = list(map(self.read, node.args[:2] if isinstance(node, sp.KroneckerDelta) else node.args))
         if isinstance(node, Relational) and any(_has_cases_inside(part) for part in walk(*args)):
             raise ModelError(f"SymPy would misread {node}: a condition must not hold a sum over cases.")
@@ -96,8 +100,14 @@ class Reader:
         is_function = type(node) in SUPPORTED or isinstance(node, Relational)
         return is_function and any(self.symbols.state in leaves(arg) for arg in args)
 
-    def _exhaustive(self, piecewise: Expr) -> Expr:
-        pairs = [(self.read(value), self.read(condition)) for value, condition in piecewise.args]
+    def _piecewise(self, piecewise: Expr) -> Expr:
+        pairs = []
+        for value, typed in piecewise.args:
+            # A branch that is never taken may hold an index that is out of range.
+            if (condition := self.read(typed)) != sp.false:
+                pairs.append((self.read(value), condition))
+            if condition == sp.true:
+                return sp.Piecewise(*pairs, evaluate=len(pairs) == 1 or not self.symbols.is_large)
         covered = sp.Or(*[condition for _, condition in pairs])
         if covered != sp.true and not _covers_the_line(covered):
             raise ModelError(f"{piecewise} may be undefined somewhere. Make its last condition True.")
@@ -141,8 +151,8 @@ class Reader:
         if not limits:
             return self.scalar(node.function, f"the body of {type(node).__name__}")
         *inner, (index, *ends) = limits
-        if len(ends) != 2:
-            raise ModelError(f"{node} needs both limits for {index}.")
+        if len(ends) != 2 or any(end.is_infinite for end in ends):
+            raise ModelError(f"{node} needs two finite limits for {index}.")
         first, last = ends
         self._refuse_leaked_index(node)
         start, stop = self._integer(first, node), self._integer(last, node) + 1
@@ -165,6 +175,19 @@ class Reader:
                     f"SymPy has moved the condition {condition} out of the inner sum over {leaked.pop()}, which changes "
                     "its meaning. Write that Piecewise with limits, Max, Heaviside or KroneckerDelta instead."
                 )
+
+
+class OperandReader(Reader):
+    """Reads what an operator is applied to, which may hold undefined functions such as u(x) and their derivatives."""
+
+    def _operation(self, node: Expr) -> Expr:
+        call, counts = (node.expr, node.variable_count) if isinstance(node, sp.Derivative) else (node, ())
+        if not isinstance(call, AppliedUndef):
+            return super()._operation(node)
+        orders = tuple(sum(int(count) for by, count in counts if by == arg) for arg in call.args)
+        if any(by not in call.args or call.count(by) > 1 for by, _ in counts):
+            return super()._operation(node)
+        return Unknown.named(call.func, orders)(*map(self.read, call.args))
 
 
 def _has_cases_inside(node: Expr) -> bool:

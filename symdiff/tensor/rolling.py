@@ -27,6 +27,7 @@ from symdiff.tensor.nodes import (
     Total,
     digest,
     fresh_index,
+    leaves,
     rebuild,
 )
 from symdiff.tensor.program import canonical, lower
@@ -56,14 +57,17 @@ def _joined(name: str, function: Callable[..., Expr], parts: Sequence[_Pattern])
 
 
 def _is_constant(expr: Expr) -> bool:
-    return expr.array.role == "table" if isinstance(expr, Element) else expr.is_number
+    return expr.array.role == "table" if isinstance(expr, Element) else not leaves(expr) and expr.is_number
 
 
 def _commutative(expr: Expr, operation: type[Expr], pattern: Callable[[Expr], _Pattern]) -> _Pattern:
     """A sum or product always has a hole for its constant, so that x, 2*x and x + 1 match one another."""
     args = operation.make_args(expr)
-    constant = operation(*filter(_is_constant, args))
-    parts = sorted((pattern(arg) for arg in args if not _is_constant(arg)), key=_Pattern.order)
+    constants, others = sp.sift(args, _is_constant, binary=True)
+    parts = list(map(pattern, others))
+    if len(parts) > 1:
+        parts.sort(key=_Pattern.order)
+    constant = constants[0] if len(constants) == 1 else operation(*constants)
     return _joined(operation.__name__, operation, [_hole(constant), *parts])
 
 

@@ -97,6 +97,8 @@ class _Stabiliser:
             return Erfc(*node.args)
         if node.is_Add:
             return _complement(node)
+        if node.is_Pow and node.base.is_positive and not self.varies(node.base):
+            return sp.exp(node.exp * sp.log(node.base))
         if node.is_Pow and node.exp.is_negative:
             return self.reciprocal(node)
         if node.is_Mul:
@@ -111,6 +113,8 @@ class _Stabiliser:
         direct = {sp.cosh: LogCosh, Erfc: LogErfc, sp.gamma: sp.loggamma, Sigmoid: lambda z: -Softplus(-z)}
         if type(expr) in direct:
             return direct[type(expr)](*expr.args)
+        if isinstance(expr, sp.sinh):
+            return LogCosh(*expr.args) + sp.log(Tanh(*expr.args))
         if logistic := self.as_logistic(expr):
             constant, logit = logistic
             return sp.log(constant) + Softplus(logit)

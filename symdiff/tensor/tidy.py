@@ -103,8 +103,11 @@ def _neater(node: Expr, state: Expr) -> Expr:
         return sp.Piecewise(*[(tidy(value, state), condition) for value, condition in node.args])
     if isinstance(node, Total) and node.args[0].is_Add:
         loop, body = node.opened()
-        content, rest = _content(body)
-        return content * Total.over(loop, rest)
+        varying, constant = sp.sift(body.args, lambda term: loop.index in leaves(term), binary=True)
+        content, rest = _content(sp.Add(*varying))
+        return content * Total.over(loop, rest) + Total.over(loop, sp.Add(*constant))
+    if node.is_Pow and isinstance(node.base, sp.Heaviside) and node.exp.is_positive:
+        return node.base
     if node.is_Pow and node.exp.is_Integer and _is_reversed_difference(node.base):
         return (-1) ** node.exp * (-node.base) ** node.exp
     return _neater_product(node)
@@ -121,7 +124,11 @@ def _content(total: Expr) -> tuple[Expr, Expr]:
     content, rest = total.primitive()
     if content.q != 1 and _length(rest) >= _length(total):
         content, rest = sp.S.One, total
-    return (-content, -rest) if all(term.as_coeff_Mul()[0] < 0 for term in rest.args) else (content, rest)
+    return (-content, -rest) if all(term.as_coeff_Mul()[0] < 0 for term in sp.Add.make_args(rest)) else (content, rest)
+
+
+def _positive_parts(powers: dict[Expr, Expr]) -> list[Expr]:
+    return [base for base, exponent in powers.items() if isinstance(base, sp.Max) and exponent.is_positive]
 
 
 def _neater_product(node: Expr) -> Expr:
@@ -146,6 +153,9 @@ def _neater_product(node: Expr) -> Expr:
                 powers[base] -= 1
                 powers[inner] -= 1
                 powers[sp.Abs(inner)] += 1
+        elif isinstance(base, sp.Heaviside):
+            if any(other.args in ((0, base.args[0]), (base.args[0], 0)) for other in _positive_parts(powers)):
+                powers[base] -= 1
         elif base.is_Add and len(powers) > 1 and powers[base] == 1 and (parts := _content(base))[0] != 1:
             number *= parts[0]
             powers[base] -= 1

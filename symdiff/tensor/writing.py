@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import sympy as sp
 
 from symdiff.tensor.derivatives import plain
+from symdiff.tensor.functions import Unknown
 from symdiff.tensor.nodes import Element, Expr, Reduction, Total, split_factors
 from symdiff.tensor.symbols import Symbols
 
@@ -36,7 +37,8 @@ def write(
                 return _closed(kind, convert(body, scope | {bound: index}), (index, visit(start), visit(stop) - 1))
             if not node.args:
                 return scope.get(node, node)
-            return node.func(*map(visit, node.args))
+            args = list(map(visit, node.args))
+            return node.written(args) if isinstance(node, Unknown) else node.func(*args)
 
         return visit(root)
 
