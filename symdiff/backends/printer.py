@@ -1,0 +1,202 @@
+"""Print loops and expressions as Python for Numba. Each value is computed once, in the outermost block that can.
+
+The text calls the functions of `simd` by name, and reads the same whether a value is one chain's or a vector's.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+from symdiff.backends.writer import Writer
+from symdiff.loops import integers
+from symdiff.loops.arithmetic import Arithmetic
+from symdiff.loops.nodes import CHAIN, CONDITIONS, Buffer, Node, variable, walk
+from symdiff.loops.statements import Finish, Item, Loop, Start, combined, identity, updates_in
+
+_INFIX = frozenset(["+", "-", "*", "/", "<", "<=", "==", "!=", "&", "|"])
+_INDEX_NAMES = "ijkl"
+_ACROSS_LANES = {"sum": "lane_sum", "maximum": "lane_max"}
+
+
+class Printer:
+    def __init__(self, writer: Writer, dtype: str, in_memory: Iterable[Buffer]) -> None:
+        self._writer = writer
+        self._is_single = dtype == "float32"
+        self._in_memory = set(in_memory)
+        self._arithmetic = Arithmetic()
+        self._registers: dict[Node, str] = {}
+        """The variables in which elements are being accumulated."""
+        self._numbers = itertools.count()
+        self._run_depth: int | None = None
+        """The depth of the open loop whose iterations fill the lanes, if there is one."""
+
+    def integer(self, node: Node) -> str:
+        if node.op == "integer":
+            return str(node.value)
+        if node.op == "index":
+            return _INDEX_NAMES[node.value] if node.value < len(_INDEX_NAMES) else f"i{node.value}"
+        if node.op == "load":
+            return self._named(node) or self._name(node, self._element(node))
+        args = [self.integer(arg) for arg in node.args]
+        if node.op in ("min", "max"):
+            return f"{node.op}({', '.join(args)})"
+        if node.op == "plus":
+            return " + ".join(args).replace("+ -", "- ")
+        return f" {'*' if node.op == 'times' else node.op} ".join(map(self.factor, node.args))
+
+    def factor(self, node: Node) -> str:
+        """An integer, bracketed if it could not be multiplied as it is."""
+        text = self.integer(node)
+        return f"({text})" if node.op in ("plus", "times", "//", "%") else text
+
+    def value(self, root: Node) -> str:
+        """Define what is needed, and return a name or a literal."""
+        root = self._arithmetic(root)
+        for node in walk(root, skip=lambda node: self._named(node) is not None or _is_integer(node)):
+            self._name(node, self._expression(node))
+        name = self._named(root)
+        assert name is not None
+        return name
+
+    def items(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if isinstance(item, Loop):
+                self._runs(item) if item.in_runs else self._loop(item)
+            elif isinstance(item, Start):
+                kind = "LANES" if CHAIN in item.target.depends else None
+                self._registers[item.target] = self._accumulator(kind, item.combine)
+            elif isinstance(item, Finish):
+                self._assign(item.target, self._registers.pop(item.target))
+            elif item.combine is None:
+                self._assign(item.target, self._operand(item.value, self._is_working(item.target)))
+            else:
+                self._accumulate(item.target, item.combine, item.value)
+
+    def _named(self, node: Node) -> str | None:
+        if node.op == "number":
+            return repr(node.value)
+        if node.op == "truth":
+            return str(node.value)
+        if node.op == "variable":
+            return node.value.name
+        return self._writer.scope_of(node.level).names.get(node)
+
+    def _name(self, node: Node, text: str) -> str:
+        scope = self._writer.scope_of(node.level)
+        name = scope.names[node] = text if text.isidentifier() else self._writer.define(scope, text)
+        return name
+
+    def _is_working(self, node: Node) -> bool:
+        """Whether a value has the kernel's precision. What all chains share is computed in float64."""
+        return CHAIN in node.depends or self._run_depth in node.depends
+
+    def _operand(self, node: Node, for_working: bool) -> str:
+        name = self.value(node)
+        needs_cast = self._is_single and for_working and not self._is_working(node) and node.op not in CONDITIONS
+        return f"float32({name})" if needs_cast else name
+
+    def _expression(self, node: Node) -> str:
+        if node.op == "load":
+            return self._load(node)
+        if node.op == "real":
+            return self._real(node.args[0])
+        is_working = self._is_working(node)
+        args = [self._operand(arg, is_working) for arg in node.args]
+        if node.op in _INFIX:
+            return f" {node.op} ".join(args)
+        if node.op == "negative":
+            return f"-{args[0]}"
+        if node.op == "reciprocal":
+            return f"{'float32(1.0)' if is_working and self._is_single else 1.0} / {args[0]}"
+        if node.op == "held":
+            return args[0]
+        return f"{'where' if node.op == 'select' else node.value}({', '.join(args)})"
+
+    def _real(self, position: Node) -> str:
+        first = f"float64({self.integer(position)})"
+        if self._run_depth not in position.depends:
+            return first
+        return f"fma(lane_numbers(RUN, 0), {self.integer(self._stride(position))}, {first})"
+
+    def _stride(self, position: Node) -> Node:
+        assert self._run_depth is not None
+        stride = integers.slope(position, self._run_depth)
+        assert stride is not None, "only affine loops go in runs"
+        return stride
+
+    def _element(self, load: Node) -> str:
+        return f"{load.value.name}[{self.integer(integers.offset(load))}]"
+
+    def _load(self, load: Node) -> str:
+        if self._run_depth not in load.depends:
+            widens = self._is_single and CHAIN not in load.depends and not load.value.is_double
+            return f"float64({self._element(load)})" if widens else self._element(load)
+        position = integers.offset(load)
+        start, stride = f"{load.value.name}, {self.integer(position)}", self._stride(position)
+        if stride is integers.ONE:
+            return f"load_run(RUN, {start}, count)"
+        return f"gather_run(RUN, {start}, {self.integer(stride)}, count)"
+
+    def _store(self, target: Node, value: str) -> None:
+        if self._run_depth in target.depends:
+            position = self.integer(integers.offset(target))
+            self._writer.line(f"store_run({target.value.name}, {position}, count, splat(RUN, {value}))")
+        else:
+            self._writer.line(f"{self._element(target)} = {value}")
+
+    def _assign(self, target: Node, value: str) -> None:
+        if target.value in self._in_memory:
+            self._store(target, value)
+        else:
+            self._name(target, value)
+
+    def _accumulator(self, kind: str | None, combine: str) -> str:
+        name, start = f"{combine}{next(self._numbers)}", self.value(identity(combine))
+        self._writer.line(f"{name} = splat({kind}, {start})" if kind else f"{name} = {start}")
+        return name
+
+    def _changing(self, name: str, like: Node) -> Node:
+        """A variable that holds only in the innermost open block, so that nothing made from it is hoisted."""
+        return variable(name, max(self._writer.scopes[-1].levels), *like.depends)
+
+    def _accumulate(self, target: Node, combine: str, value: Node) -> None:
+        register = self._registers.get(target)
+        current = register or self._writer.define(self._writer.scopes[-1], self._load(target))
+        result = self.value(combined(combine, self._changing(current, target), value))
+        if register is None:
+            self._store(target, result)
+        elif self._run_depth is None:
+            self._writer.line(f"{register} = {result}")
+        else:
+            self._writer.line(f"{register} = where(first_lanes(RUN, count), {result}, {register})")
+
+    def _loop(self, loop: Loop) -> None:
+        index = self.integer(integers.index(loop.depth))
+        limits = [self.integer(loop.start), self.integer(loop.stop), str(loop.step)]
+        if loop.step == 1:
+            limits = limits[1:2] if loop.start is integers.ZERO else limits[:2]
+        with self._writer.block(f"for {index} in range({', '.join(limits)})", loop.depth):
+            if loop.in_runs:
+                self._writer.line(f"count = {self.integer(loop.stop)} - {index}")
+            self.items(loop.body)
+
+    def _runs(self, loop: Loop) -> None:
+        """What all iterations accumulate goes into a vector first, and the lanes are combined afterwards."""
+        shared: dict[Node, str] = {}
+        for update in updates_in(loop.body):
+            if update.combine and loop.depth not in update.target.depends:
+                shared[update.target] = update.combine
+        vectors = {target: self._accumulator("RUN", combine) for target, combine in shared.items()}
+        outer_registers, self._registers, self._run_depth = self._registers, vectors, loop.depth
+        self._loop(loop)
+        self._registers, self._run_depth = outer_registers, None
+        for target, combine in shared.items():
+            across = self._writer.define(self._writer.scopes[-1], f"{_ACROSS_LANES[combine]}({vectors[target]})")
+            self._accumulate(target, combine, self._changing(across, target))
+
+
+def _is_integer(node: Node) -> bool:
+    if node.op == "load":
+        return node.value.is_integer
+    return node.op in ("integer", "index", "plus", "times", "min", "max", "//", "%")

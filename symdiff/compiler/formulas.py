@@ -1,0 +1,141 @@
+"""How each SymPy function is computed in a kernel. To add a function, give it a line here and one in each back end."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import sympy as sp
+
+from symdiff.loops.nodes import Node, call, make, number, product, select, total
+from symdiff.tensor import functions as stable
+
+_ZERO, _ONE = number(0), number(1)
+_LARGEST_PRODUCT = 16
+"""A higher power loses less to rounding through `power` than through multiplications."""
+
+
+class Held(stable.Stable):
+    """Its argument, kept apart from like terms: x + h*k*x must not become (1 + h*k)*x, which rounds away a small h."""
+
+
+class Fault(stable.Stable):
+    """0 if its argument is finite, and NaN if not."""
+
+
+class Nonnegative(stable.Stable):
+    """0, or NaN if its argument is negative."""
+
+
+def reciprocal(x: Node) -> Node:
+    return make("reciprocal", x)
+
+
+def _integer_power(base: Node, exponent: int) -> Node:
+    if exponent < 2:
+        return base if exponent else _ONE
+    root = _integer_power(base, exponent // 2)
+    # Written out, so that a square is shared rather than spread among other factors.
+    square = make("*", root, root)
+    return make("*", square, base) if exponent % 2 else square
+
+
+def constant_power(base: Node, exponent: float) -> Node:
+    if abs(exponent) > _LARGEST_PRODUCT or 2 * exponent % 1:
+        return call("power", base, number(exponent))
+    whole, half = divmod(abs(exponent), 1)
+    if exponent < 0 and half:
+        return _integer_power(reciprocal(call("sqrt", base)), int(-2 * exponent))
+    if exponent < 0:
+        return _integer_power(reciprocal(base), int(whole))
+    if half and whole:
+        return make("*", _integer_power(base, int(whole)), call("sqrt", base))
+    return call("sqrt", base) if half else _integer_power(base, int(whole))
+
+
+def _is_zero(x: Node) -> Node:
+    return make("==", x, _ZERO)
+
+
+def _heaviside(x: Node, at_zero: Node) -> Node:
+    return select(_is_zero(x), at_zero, call("maximum", call("sign", x), _ZERO))
+
+
+def _modulo(x: Node, y: Node) -> Node:
+    return total(x, product(number(-1), y, call("floor", make("/", x, y))))
+
+
+def _cone(base: Node, exponent: Node) -> Node:
+    value = constant_power(base, exponent.value)
+    return value if exponent.value > 0 else select(_is_zero(base), _ZERO, value)
+
+
+def _named(name: str) -> Callable[..., Node]:
+    return functools.partial(call, name)
+
+
+def _folded(function: Callable[[Node, Node], Node]) -> Callable[..., Node]:
+    return lambda *args: functools.reduce(function, args)
+
+
+def _over(name: str) -> Callable[[Node], Node]:
+    return lambda x: reciprocal(call(name, x))
+
+
+def _of_reciprocal(name: str) -> Callable[[Node], Node]:
+    return lambda x: call(name, reciprocal(x))
+
+
+_SAME_NAME = "exp log sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc gamma sign floor"
+
+FORMULAS: dict[type, Callable[..., Node]] = {
+    **{getattr(sp, name): _named(name) for name in _SAME_NAME.split()},
+    sp.Abs: _named("absolute"),
+    sp.ceiling: _named("ceil"),
+    sp.loggamma: _named("lgamma"),
+    sp.Max: _folded(_named("maximum")),
+    sp.Min: _folded(_named("minimum")),
+    sp.Heaviside: _heaviside,
+    sp.Mod: _modulo,
+    sp.cot: _over("tan"),
+    sp.sec: _over("cos"),
+    sp.csc: _over("sin"),
+    sp.coth: _over("tanh"),
+    sp.sech: _over("cosh"),
+    sp.csch: _over("sinh"),
+    sp.acot: _of_reciprocal("atan"),
+    sp.asec: _of_reciprocal("acos"),
+    sp.acsc: _of_reciprocal("asin"),
+    sp.acoth: _of_reciprocal("atanh"),
+    sp.asech: _of_reciprocal("acosh"),
+    sp.acsch: _of_reciprocal("asinh"),
+    # SymPy introduces these where it cannot tell that an argument is real.
+    sp.re: lambda x: x,
+    sp.conjugate: lambda x: x,
+    sp.im: lambda x: _ZERO,
+    stable.Softplus: _named("softplus"),
+    stable.Sigmoid: _named("sigmoid"),
+    stable.Tanh: _named("tanh"),
+    stable.LogCosh: _named("log_cosh"),
+    stable.Erfc: _named("erfc"),
+    stable.LogErfc: _named("log_erfc"),
+    stable.Erfcx: _named("erfcx"),
+    stable.Cone: _cone,
+    stable.Greatest: _folded(_named("maximum")),
+    stable.Shift: lambda x: x,
+    stable.Gated: lambda weight, value: select(_is_zero(weight), _ZERO, product(weight, value)),
+    Held: lambda x: make("held", x),
+    Fault: lambda x: product(_ZERO, x),
+    Nonnegative: lambda x: select(make("<", x, _ZERO), number(math.nan), _ZERO),
+    sp.Lt: functools.partial(make, "<"),
+    sp.Le: functools.partial(make, "<="),
+    sp.Gt: lambda x, y: make("<", y, x),
+    sp.Ge: lambda x, y: make("<=", y, x),
+    sp.Eq: functools.partial(make, "=="),
+    sp.Ne: functools.partial(make, "!="),
+    sp.And: _folded(functools.partial(make, "&")),
+    sp.Or: _folded(functools.partial(make, "|")),
+}
+
+POLYGAMMAS = ("digamma", "trigamma")

@@ -1,0 +1,213 @@
+"""Turn index notation into the loop form. Past this point there is no SymPy, and no name that a user chose."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import sympy as sp
+from sympy.logic.boolalg import BooleanAtom, BooleanFunction
+
+from symdiff.compiler.arguments import Arguments, as_float
+from symdiff.compiler.formulas import FORMULAS, POLYGAMMAS, constant_power
+from symdiff.errors import ModelError
+from symdiff.loops import integers
+from symdiff.loops.nodes import EVERY_STEP, Buffer, Node, call, make, number, product, select, total
+from symdiff.loops.statements import Range, Update
+from symdiff.tensor.functions import Clamp, Stable
+from symdiff.tensor.nodes import Array, Element, Expr, Index, Peak, Product, Statement, Total, leaves
+from symdiff.tensor.program import arrays_in_order, lower
+from symdiff.tensor.rolling import roll_entries
+
+_COMBINE = {Total: "sum", Product: "product", Peak: "maximum"}
+_INTEGER_OPERATIONS = {sp.Add: "plus", sp.Mul: "times", sp.Mod: "%", sp.Min: "min", sp.Max: "max"}
+MOST_WRITTEN_OUT = 12
+"""The entries of a longer array are rolled into loops where they repeat."""
+
+
+class Freezer:
+    """Collects `updates`. `bound` holds what is neither an argument nor a temporary: scalars as nodes, arrays as buffers."""
+
+    def __init__(self, sizes: frozenset[Expr]) -> None:
+        self.arguments = Arguments()
+        self.bound: dict[Expr, Node] = {}
+        self.buffers: dict[Array, Buffer] = {}
+        self.updates: list[Update] = []
+        self._sizes = sizes
+        self._values: dict[Expr, Node] = {}
+        self._numbers = itertools.count()
+
+    def new_name(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def bind(self, array: Array, name: str, depends: frozenset[int] = EVERY_STEP) -> Buffer:
+        buffer = self.buffers[array] = Buffer(name, tuple(map(self.integer, array.dimensions)), depends)
+        return buffer
+
+    def forget_temporaries(self) -> None:
+        """Make the next phase compute anew whatever it needs."""
+        self.buffers = {array: buffer for array, buffer in self.buffers.items() if not array.statements}
+        self._values.clear()
+
+    def result(self, expr: Expr, phase: str) -> Node:
+        """Compute a scalar or a condition in a phase, and return the node that reads it."""
+        statement = Statement((), (), lower(expr))
+        self._compute_all(statement, phase)
+        value = self._value(statement.body)
+        target = Buffer(self.new_name(), (), value.depends).at()
+        self.updates.append(Update(target, value, phase=phase, rank=0))
+        return target
+
+    def array(self, array: Array, phase: str) -> Buffer:
+        """Compute a temporary in a phase."""
+        self._compute_all(Statement((), (), array), phase)
+        return self.buffers[array]
+
+    def _compute_all(self, statement: Statement, phase: str) -> None:
+        for array in arrays_in_order([statement]):
+            if array.statements and array not in self.buffers:
+                self._compute(array, phase)
+
+    def _compute(self, array: Array, phase: str) -> None:
+        statements, is_written_out = _arranged(array)
+        if statements is not array.statements:
+            for statement in statements:
+                self._compute_all(statement, phase)
+        values = [self._value(statement.body) for statement in statements]
+        depends = EVERY_STEP & frozenset().union(*[value.depends for value in values])
+        shape = tuple(integers.operation("max", self.integer(length), integers.ZERO) for length in array.dimensions)
+        if all(length.is_nonnegative for length in array.dimensions):
+            shape = tuple(map(self.integer, array.dimensions))
+        self.buffers[array] = Buffer(self.new_name(), shape, depends)
+        for (indices, box, _), value in zip(statements, values, strict=True):
+            ranges = tuple(Range(self.integer(loop.start), self.integer(loop.stop)) for loop in box)
+            target = self._element(array, indices, is_integer=False)
+            if is_written_out:
+                self.updates.append(Update(target, value, phase=phase, rank=0))
+            else:
+                self.updates.append(Update(target, value, ranges, _COMBINE[array.reduction], phase))
+
+    def _element(self, array: Array, indices: Sequence[Expr], *, is_integer: bool) -> Node:
+        buffer = self.buffers.get(array)
+        if buffer is None:
+            buffer = self.arguments.array(array, tuple(map(self.integer, array.dimensions)), is_integer=is_integer)
+        elif is_integer:
+            raise ModelError("an index or a limit may not hold a Sum. Pass its values as an integer data array.")
+        return buffer.at(*[self.integer(at - start) for at, start in zip(indices, array.origin, strict=True)])
+
+    def integer(self, expr: Expr) -> Node:
+        if expr.is_Integer:
+            return integers.integer(expr.p)
+        if isinstance(expr, Index):
+            return integers.index(int(expr.name.removeprefix("i")))
+        if isinstance(expr, Element):
+            return self._element(expr.array, expr.indices, is_integer=True)
+        if expr.is_Symbol:
+            return self.arguments.scalar(expr, is_integer=True)
+        if isinstance(expr, Clamp):
+            at, length = map(self.integer, expr.args)
+            highest = integers.operation("min", at, integers.minus(length, integers.ONE))
+            return integers.operation("max", highest, integers.ZERO)
+        if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0:
+            return integers.times(*[self.integer(expr.base)] * int(expr.exp))
+        if isinstance(expr, sp.ceiling):
+            return integers.minus(integers.ZERO, self.integer(sp.floor(-expr.args[0], evaluate=False)))
+        if isinstance(expr, sp.Abs):
+            return integers.operation("max", self.integer(expr.args[0]), self.integer(-expr.args[0]))
+        numerator, denominator = (expr.args[0] if isinstance(expr, sp.floor) else expr).as_numer_denom()
+        if denominator != 1 or isinstance(expr, sp.floor):
+            return integers.operation("//", self.integer(numerator), self.integer(denominator))
+        if type(expr) not in _INTEGER_OPERATIONS:
+            raise ModelError(f"{type(expr).__name__} is not supported in an index. Use + - *, Mod, floor, Min or Max.")
+        return integers.operation(_INTEGER_OPERATIONS[type(expr)], *map(self.integer, expr.args))
+
+    def _value(self, expr: Expr) -> Node:
+        node = self.bound.get(expr) or self._values.get(expr)
+        if node is None:
+            node = self._values[expr] = self._convert(expr)
+        return node
+
+    def _convert(self, expr: Expr) -> Node:
+        if isinstance(expr, BooleanAtom):
+            return make("truth", value=bool(expr))
+        if isinstance(expr, Element):
+            return self._element(expr.array, expr.indices, is_integer=False)
+        if _is_constant(expr):
+            return number(as_float(expr))
+        if self._is_whole(expr):
+            return make("real", self.integer(expr))
+        if expr.is_Symbol:
+            return self.arguments.scalar(expr, is_integer=False)
+        if expr.is_Add:
+            return self._sum(expr)
+        if expr.is_Mul:
+            constant = sp.Mul(*filter(_is_constant, expr.args))
+            return product(*map(self._value, [constant, *itertools.filterfalse(_is_constant, expr.args)]))
+        if expr.is_Pow:
+            base, exponent = map(self._value, expr.args)
+            return constant_power(base, exponent.value) if exponent.op == "number" else call("power", base, exponent)
+        if isinstance(expr, sp.Piecewise):
+            result = number(math.nan)
+            for value, condition in reversed(expr.args):
+                chosen = self._value(value)
+                result = chosen if condition == sp.true else select(self._value(condition), chosen, result)
+            return result
+        if isinstance(expr, BooleanFunction) and not isinstance(expr, sp.And | sp.Or):
+            return self._value(expr.to_nnf(simplify=False))
+        return self._function(expr)
+
+    def _is_whole(self, expr: Expr) -> bool:
+        """Whether to compute in integers, so that no rounding can tip a floor."""
+        if not isinstance(expr, Index | sp.floor | sp.ceiling | sp.Mod | Clamp) and expr not in self._sizes:
+            return False
+        are_sizes = all(isinstance(leaf, Index) or leaf in self._sizes for leaf in leaves(expr))
+        is_rational = all(arg.is_rational_function() and not arg.has(sp.NumberSymbol) for arg in expr.args)
+        return are_sizes and is_rational and (not isinstance(expr, sp.Mod) or bool(expr.is_integer))
+
+    def _sum(self, expr: Expr) -> Node:
+        constant, rest = expr.as_coeff_Add()
+        weight, function = rest.as_coeff_Mul()
+        if isinstance(function, sp.exp) and weight == -constant:
+            return product(self._value(weight), call("expm1", self._value(function.exp)))
+        return total(*map(self._value, expr.args))
+
+    def _function(self, expr: Expr) -> Node:
+        argument = expr.args[-1]
+        if isinstance(expr, sp.sin | sp.cos) and all(sp.pi in sp.Mul.make_args(t) for t in sp.Add.make_args(argument)):
+            half_turns = sp.Add(*[term / sp.pi for term in sp.Add.make_args(argument)])
+            return call(f"{type(expr).__name__}pi", self._value(half_turns))
+        if isinstance(expr, sp.log) and argument.as_coeff_Add()[0] == 1:
+            return call("log1p", self._value(argument - 1))
+        if isinstance(expr, sp.polygamma) and expr.args[0] in range(len(POLYGAMMAS)):
+            return call(POLYGAMMAS[expr.args[0]], self._value(argument))
+        if type(expr) not in FORMULAS:
+            name = f"polygamma of order {expr.args[0]}" if isinstance(expr, sp.polygamma) else type(expr).__name__
+            raise ModelError(f"the kernel needs {name}, which cannot be compiled. See the list in docs/models.md.")
+        return FORMULAS[type(expr)](*map(self._value, expr.args))
+
+
+def _is_constant(expr: Expr) -> bool:
+    """A number that SymPy can evaluate, which it cannot do for the functions that exist only in kernels."""
+    if expr.is_Rational:
+        return True
+    return isinstance(expr, sp.Expr) and not leaves(expr) and not expr.has(Stable)
+
+
+def _arranged(array: Array) -> tuple[Sequence[Statement], bool]:
+    """A temporary's statements, and whether each of them simply sets one entry."""
+    entries = defaultdict(list)
+    loops = []
+    for statement in array.statements:
+        if statement.box or not all(at.is_Integer for at in statement.indices):
+            loops.append(statement)
+        else:
+            entries[statement.indices].append(statement.body)
+    bodies = {position: sp.Add(*terms) for position, terms in entries.items()}
+    if len(bodies) > MOST_WRITTEN_OUT:
+        return [*loops, *roll_entries(bodies)], False
+    is_whole = not loops and math.prod(array.dimensions) == len(bodies)
+    if is_whole and len(bodies) == len(array.statements):
+        return array.statements, True
+    return array.statements, False

@@ -1,0 +1,44 @@
+"""Watch the terms of an expression that may be undefined, wherever the branch that holds them is taken."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import sympy as sp
+
+from symdiff.compiler.formulas import Nonnegative
+from symdiff.tensor.nodes import Element, Expr, Reduction, Total
+
+
+def watched(expr: Expr, alarm: Callable[[Expr], Expr]) -> Expr:
+    """The sum of `alarm(node)` over the nodes that count towards an expression's value. An alarm is 0 or NaN."""
+
+    @functools.cache
+    def visit(node: Expr) -> frozenset[Expr]:
+        if isinstance(node, Reduction):
+            body, *limits = node.args
+            inner = sp.Add(*visit(body))
+            return frozenset([] if inner == 0 else [Total(inner, *limits)])
+        if isinstance(node, sp.Piecewise):
+            return frozenset([sp.Piecewise(*[(sp.Add(*visit(value)), when) for value, when in node.args])])
+        if isinstance(node, Element) or not node.args:
+            return frozenset()
+        return frozenset([alarm(node)]).union(*map(visit, node.args))
+
+    return sp.Add(*visit(expr))
+
+
+def outside_domain(log_density: Expr) -> Expr:
+    """NaN where the density is undefined, though its gradient is not: 1/x says nothing of the domain of log(x)."""
+
+    def alarm(node: Expr) -> Expr:
+        if isinstance(node, sp.log | sp.loggamma):
+            margin = node.args[0]
+        elif isinstance(node, sp.atanh | sp.acoth):
+            margin = (1 - node.args[0] ** 2) * (1 if isinstance(node, sp.atanh) else -1)
+        else:
+            return sp.S.Zero
+        return sp.S.Zero if margin.is_nonnegative else Nonnegative(margin)
+
+    return watched(log_density, alarm)

@@ -1,0 +1,86 @@
+"""The densities of an Euler step and of its reverse, which the Metropolis scheme compares."""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from symdiff.errors import ModelError
+from symdiff.model.derived import Derived
+from symdiff.model.sigma import Sigma
+from symdiff.tensor.continuity import is_zero
+from symdiff.tensor.fields import Field, summed
+from symdiff.tensor.nodes import Expr
+from symdiff.tensor.program import named
+
+MOST_FACTORED = 12
+"""The largest d at which a dense σσᵀ is factored in every step."""
+_MOST_CHECKED = 4
+
+
+def is_preconditioned_langevin(model: Derived) -> bool:
+    return model.stream is None and model.sigma.is_dense and not model.sigma.depends_on(model.state)
+
+
+def require_full_rank(model: Derived) -> None:
+    """Refuse noise that plainly misses a direction. Noise that does so only at some point is reported there."""
+    sigma = model.sigma
+    if not sigma.is_dense:
+        is_degenerate = any(entry == 0 for entry in sigma.entries.entries())
+    else:
+        is_degenerate = bool((sigma.noise_dim - model.dim).is_negative)
+        if sigma.entries.listed and model.dim <= _MOST_CHECKED:
+            covariance = sp.Matrix(model.dim, model.dim, sigma.covariance())
+            is_degenerate = is_degenerate or is_zero(covariance.det(method="laplace"))
+    if is_degenerate:
+        raise ModelError(
+            "the metropolis scheme needs noise in every direction, so that a step can be reversed, but σσᵀ is "
+            'singular. Use scheme="euler".'
+        )
+
+
+def by_momentum(sigma: Sigma, sum_of_scores: Field, h: Expr, normals: Field) -> Expr:
+    """The log ratio for b = σσᵀ∇log p/2 and constant σ, where the normals of the reverse step need no inverse."""
+    push = sigma.transposed_times(sum_of_scores)
+    # (|w|² − |w + u|²)/2, without the cancellation.
+    shift = sp.sqrt(h) / 2 * push
+    return -shift.dot(normals + shift / 2)
+
+
+def log_normal(sigma: Sigma, kick: Field, h: Expr) -> Expr:
+    """The log density of N(0, hσσᵀ) at `kick`, up to a term in h alone."""
+    if sigma.kind == "scalar":
+        variance = sigma.entries(0) ** 2
+        return -kick.dot(kick) / (2 * h * variance) - kick.shape[0] * _log_variance(variance) / 2
+    if sigma.is_dense:
+        kick, variances = _decorrelated(sigma, kick)
+    else:
+        variances = sigma.variances()
+    terms = kick.map(lambda part, variance: part**2 / (h * variance) + _log_variance(variance), variances)
+    return -summed(terms.shape[0], terms, listed=terms.listed) / 2
+
+
+def _log_variance(variance: Expr) -> Expr:
+    return sp.log(named(variance))
+
+
+def _decorrelated(sigma: Sigma, kick: Field) -> tuple[Field, Field]:
+    """With σσᵀ = LDLᵀ and L unit lower triangular, L⁻¹kick and the diagonal of D."""
+    dim = kick.shape[0]
+    if not (dim.is_Integer and dim <= MOST_FACTORED):
+        raise ModelError(
+            "the metropolis scheme factors a dense σσᵀ in each step if σ varies or there is a stream, which it can do "
+            f'for a fixed d of at most {MOST_FACTORED}, not for d = {dim}. Use a diagonal sigma, or scheme="euler".'
+        )
+    covariance = sigma.covariance()
+    lower: dict[tuple[int, int], Expr] = {}
+    pivots: list[Expr] = []
+    solved: list[Expr] = []
+    for i in range(dim):
+        scaled: list[Expr] = []
+        for j in range(i + 1):
+            scaled.append(named(covariance(i, j) - sp.Add(*[scaled[k] * lower[j, k] for k in range(j)])))
+            if j < i:
+                lower[i, j] = named(scaled[j] / pivots[j])
+        pivots.append(scaled[i])
+        solved.append(named(kick(i) - sp.Add(*[lower[i, k] * solved[k] for k in range(i)])))
+    return Field([dim], solved.__getitem__, listed=True), Field([dim], pivots.__getitem__, listed=True)

@@ -1,0 +1,56 @@
+"""Give each costly function of one loop index an array of its own.
+
+It is then computed once, however many loops use it and however deep they lie, and outside the step if it depends on the
+data alone. Where one loop is its only user, `fuse` and `contract` turn the array back into a register.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable
+
+from symdiff.loops.integers import ZERO, index, known, minus, operation, substitute
+from symdiff.loops.nodes import EVERY_STEP, Buffer, Node, transform
+from symdiff.loops.statements import Range, Update
+
+_CHEAP = frozenset(["absolute", "sign", "minimum", "maximum", "floor", "ceil"])
+
+
+def outline(updates: list[Update], new_name: Callable[[], str]) -> list[Update]:
+    result: list[Update] = []
+    tables: dict[Node, list[tuple[Range, Buffer]]] = defaultdict(list)
+
+    def table_for(formula: Node, span: Range, phase: str) -> tuple[Range, Buffer]:
+        for other, buffer in tables[formula]:
+            if _contains(other, span):
+                return other, buffer
+        length = operation("max", minus(span.stop, span.start), ZERO)
+        buffer = Buffer(new_name(), (length,), formula.depends & EVERY_STEP)
+        result.append(Update(buffer.at(minus(index(0), span.start)), formula, (span,), phase=phase, rank=1))
+        tables[formula].append((span, buffer))
+        return span, buffer
+
+    def outlined(update: Update) -> Update:
+        def rule(node: Node, args: list[Node]) -> Node:
+            node = node.with_args(args)
+            is_costly = node.op == "reciprocal" or (node.op == "call" and node.value not in _CHEAP)
+            if not is_costly or len(node.depends - EVERY_STEP) != 1:
+                return node
+            depth = node.level
+            span = update.box[depth]
+            if max(span.start.level, span.stop.level) >= 0:
+                return node
+            span, buffer = table_for(substitute(node, depth, index(0)), span, update.phase)
+            return buffer.at(minus(index(depth), span.start))
+
+        return dataclasses.replace(update, value=transform(update.value, rule, {}))
+
+    for update in updates:
+        result.append(outlined(update))
+    return result
+
+
+def _contains(outer: Range, inner: Range) -> bool:
+    margins = known(minus(inner.start, outer.start)), known(minus(outer.stop, inner.stop))
+    return all(margin is not None and margin >= 0 for margin in margins)

@@ -1,0 +1,36 @@
+"""With too few chains to fill a vector, fill it with consecutive iterations of the innermost loops."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+from symdiff.loops.integers import ONE, ZERO, known, minus, offset, slope
+from symdiff.loops.nodes import CHAIN, walk
+from symdiff.loops.statements import Item, Loop, Update, rewrite_loops, updates_in
+
+_FEWEST_ITERATIONS = 6
+
+
+def into_runs(items: Iterable[Item], width: int) -> tuple[Item, ...]:
+    def rule(loop: Loop) -> list[Loop]:
+        count = known(minus(loop.stop, loop.start))
+        is_long = count is None or count >= _FEWEST_ITERATIONS
+        if is_long and loop.is_innermost and all(_fits(update, loop.depth) for update in updates_in(loop.body)):
+            return [dataclasses.replace(loop, step=width, in_runs=True)]
+        return [loop]
+
+    return rewrite_loops(items, rule)
+
+
+def _fits(update: Update, depth: int) -> bool:
+    if CHAIN not in update.buffer.depends or update.is_recurrence:
+        return False
+    stride = slope(offset(update.target), depth)
+    if stride is not ONE and not (stride is ZERO and update.combine in ("sum", "maximum")):
+        return False
+    for node in walk(update.value):
+        position = offset(node) if node.op == "load" else node.args[0] if node.op == "real" else ZERO
+        if slope(position, depth) is None:
+            return False
+    return True
