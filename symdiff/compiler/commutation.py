@@ -1,4 +1,4 @@
-"""Milstein's correction, and the proof that it is all there is: without commuting noise, Lévy areas would be missing."""
+"""Milstein's correction, and the proof that the noise commutes, without which it would need Lévy areas."""
 
 from __future__ import annotations
 

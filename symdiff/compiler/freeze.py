@@ -28,7 +28,7 @@ MOST_WRITTEN_OUT = 12
 
 
 class Freezer:
-    """Collects `updates`. `bound` holds what is neither an argument nor a temporary: scalars as nodes, arrays as buffers."""
+    """Collects `updates`. What is neither an argument nor a temporary must be in `bound`, or be given to `bind`."""
 
     def __init__(self, sizes: frozenset[Expr]) -> None:
         self.arguments = Arguments()

@@ -76,6 +76,10 @@ def _negated(node: Node) -> Node:
 
 def _sum(terms: list[_Term]) -> Node:
     """Collect like terms, and terms with one coefficient."""
+    constants = [term for term in terms if term.factors[-1].op == "number"]
+    if len(constants) > 1:
+        folded = sum(-value.value if is_negative else value.value for is_negative, (value,) in constants)
+        terms = [_term([number(folded)]), *[term for term in terms if term not in constants]]
     coefficients: dict[Factors, list[_Term]] = defaultdict(list)
     for is_negative, factors in terms:
         coefficient, body = _split(factors)

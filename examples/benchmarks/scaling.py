@@ -1,0 +1,152 @@
+"""Measure symdiff against itself: threads, float32, compile time, the cache, model size, memory and import time.
+
+    python examples/benchmarks/scaling.py [SECTION ...]
+
+Each time to a first result is taken in a new process, from the SymPy expression on, and leaves out imports.
+"""
+
+import argparse
+import dataclasses
+import importlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+import sympy as sp
+import workloads
+from contestants import with_symdiff
+from measure import Run, seconds_a_step
+
+import symdiff as sd
+
+Rows = Iterator[tuple[str, str, str]]
+"""What was measured, the result, and the target."""
+
+
+def _costs(runs: dict[str, Run], quick: bool) -> dict[str, float]:
+    return seconds_a_step(runs, 0.02, 2) if quick else seconds_a_step(runs, 0.3, 7)
+
+
+def _speed_ups(label: str, target: str, quick: bool, **options: Any) -> Rows:
+    for name in ["heavy-tail"] if quick else ["heavy-tail", "rastrigin", "logistic", "mixture", "dense"]:
+        workload = workloads.WORKLOADS[name]()
+        costs = _costs({"plain": with_symdiff(workload), "other": with_symdiff(workload, **options)}, quick)
+        yield f"{label}: {workload.title}", f"{costs['plain'] / costs['other']:.2f}×", target
+
+
+def threads(quick: bool) -> Rows:
+    return _speed_ups("two threads over one", "≥ 1.8×", quick, threads=2)
+
+
+def float32(quick: bool) -> Rows:
+    return _speed_ups("float32 over float64", "≥ 1.7×", quick, dtype="float32")
+
+
+def _time_first_result(cache: str, build: Callable[..., workloads.Workload], *arguments: int) -> float:
+    os.environ["SYMDIFF_CACHE_DIR"] = cache
+    for module in ("symdiff.model", "symdiff.simulator"):
+        importlib.import_module(module)
+    start = time.perf_counter()
+    workload = build(*arguments)
+    with_symdiff(workload)(1, 0)
+    return time.perf_counter() - start
+
+
+def first_results(build: Callable[..., workloads.Workload], *arguments: int, processes: int = 1) -> list[float]:
+    """Return the seconds to a first result in successive new processes, which start from an empty cache."""
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        return [pool.submit(_time_first_result, cache, build, *arguments).result() for _ in range(processes)]
+
+
+def start(quick: bool) -> Rows:
+    for name in ["heavy-tail"] if quick else workloads.WORKLOADS:
+        cold, warm = first_results(workloads.WORKLOADS[name], processes=2)
+        yield f"first result: {name}", f"{cold:.2f} s", "≤ 3 s"
+        yield f"first result from the cache: {name}", f"{warm:.2f} s, {cold / warm:.1f}× quicker", "≥ 5×"
+
+
+def size(quick: bool) -> Rows:
+    dimensions = [10, 1000] if quick else [10, 10_000, 100_000]
+    if not quick:
+        smallest, *others = (first_results(workloads.phi4, d)[0] for d in dimensions)
+        for d, seconds in zip(dimensions[1:], others, strict=True):
+            yield f"first result at d = {d:,} over d = 10: φ⁴", f"{seconds / smallest:.2f}×", "≤ 1.5×"
+    for d in dimensions:
+        cost = _costs({"step": with_symdiff(workloads.phi4(d))}, quick)["step"]
+        yield f"a step over d: φ⁴, d = {d:,}", f"{cost / d * 1e9:.2f} ns", "level"
+    for n, d in [(100, 5)] if quick else [(1000, 20), (10_000, 20), (100_000, 20), (10_000, 200)]:
+        cost = _costs({"step": with_symdiff(workloads.logistic(n, d, chains=64))}, quick)["step"]
+        yield f"a chain-step over nd: logistic, {n:,} × {d}", f"{cost / (64 * n * d) * 1e12:.0f} ps", "level"
+
+
+def memory(quick: bool) -> Rows:
+    """Kernels cannot allocate, so what Python and NumPy report is all there is."""
+    run = with_symdiff(workloads.heavy_tail())
+    run(1, 0)
+    for steps in [100, 1000] if quick else [1000, 10_000, 100_000]:
+        tracemalloc.start()
+        run(steps, 0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield f"peak memory of a run: heavy tail, {steps:,} steps", f"{peak / 1024:,.0f} KiB", "level"
+
+
+def _written_out(f: sp.Expr, x: list[sp.Symbol]) -> workloads.Workload:
+    """Borrow the heavy tail's settings for a model that has no peers."""
+    return dataclasses.replace(workloads.heavy_tail(), model=sd.Diffusion.gibbs(f, x), x0=np.zeros(len(x)), params={})
+
+
+def many_symbols(count: int) -> workloads.Workload:
+    x = sp.symbols(f"x:{count}")
+    return _written_out(sp.Add(*((a**2 - 1) ** 2 + sp.cos(a - b) for a, b in zip(x, x[1:] + x[:1], strict=True))), x)
+
+
+def many_terms(count: int) -> workloads.Workload:
+    x = sp.symbols("x:3")
+    table = np.random.default_rng(0).standard_normal((count, 3))
+    return _written_out(sp.Add(*(sp.log(1 + sp.exp(sp.Add(*(row * x)))) for row in table)), x)
+
+
+def written_out(quick: bool) -> Rows:
+    symbols, terms = (10, 20) if quick else (300, 5000)
+    yield f"first result: {symbols} scalar symbols", f"{first_results(many_symbols, symbols)[0]:.1f} s", "< 20 s"
+    yield f"first result: {terms:,} terms", f"{first_results(many_terms, terms)[0]:.1f} s", "< 20 s"
+
+
+def imports(quick: bool) -> Rows:
+    script = "import sympy, time; start = time.perf_counter(); import symdiff; print(time.perf_counter() - start)"
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(1 if quick else 5))
+    yield "import symdiff, after SymPy", f"{seconds:.3f} s", "< 0.15 s"
+
+
+SECTIONS = {
+    section.__name__.replace("_", "-"): section
+    for section in (threads, float32, start, size, memory, written_out, imports)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--quick", action="store_true", help="use fewer and smaller models, and take rough timings")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section is called {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
+
+    print("| Measure | Result | Target |\n|---|--:|--:|")
+    for name in arguments.sections or SECTIONS:
+        for row in SECTIONS[name](arguments.quick):
+            print("| " + " | ".join(row) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
