@@ -1,0 +1,215 @@
+"""Upper bounds on the cells of a subdivision of all of space, the unbounded cells included.
+
+Space is the cube where every state is at most 1 in size, and one cone over each of its faces. In a cone the states
+are rho*u, with rho >= 1 the largest size among them and u on the face. There each expression is enclosed as
+rho**k * [lo, hi], which stays informative as rho goes to infinity.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from math import inf
+
+from symdiff.proofs.checker import intervals as iv
+from symdiff.proofs.checker.algebra import SWITCHES, Atom, Exponent, Poly, Undecided, apply, as_poly
+from symdiff.proofs.checker.calculus import all_atoms, derivative, is_state, substitute
+from symdiff.proofs.checker.intervals import Box, Interval
+
+Graded = tuple[Exponent, Interval]
+
+# Far out, an exponential beats this power of rho, and a logarithm loses to that one.
+_EXPONENTIAL_GRADE = 16
+_LOGARITHM_GRADE = Fraction(1, 4)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A box of coordinates. In a cone, side `axis` holds rho, and that state is `direction`*rho."""
+
+    sides: tuple[Interval, ...]
+    axis: int | None = None
+    direction: float = 1.0
+
+    @property
+    def radii(self) -> Interval:
+        return (0.0, 1.0) if self.axis is None else self.sides[self.axis]
+
+    def with_side(self, index: int, side: Interval) -> Cell:
+        return replace(self, sides=(*self.sides[:index], side, *self.sides[index + 1 :]))
+
+    def split(self, index: int, point: float) -> tuple[Cell, Cell]:
+        lo, hi = self.sides[index]
+        if not lo < point < hi:
+            raise Undecided("a cut misses its cell")
+        return self.with_side(index, (lo, point)), self.with_side(index, (point, hi))
+
+
+class Landscape:
+    """An expression to bound cell by cell."""
+
+    def __init__(self, poly: Poly, variables: list[Atom] | None = None) -> None:
+        self.poly = poly
+        self.variables = variables or sorted(poly.variables)
+        atoms = [atom for atom in all_atoms(poly) if atom.variables]
+        self._switches = [atom for atom in atoms if atom.kind in SWITCHES]
+        self._restricted = [atom for atom in atoms if atom.kind in ("base", "log")]
+        self._has_logarithm = any(atom.kind == "log" for atom in atoms)
+        self._branches: dict[tuple[Poly, int], Landscape] = {}
+
+    @cached_property
+    def gradient(self) -> list[Poly]:
+        return [derivative(self.poly, x) for x in self.variables]
+
+    def roots(self) -> list[Cell]:
+        """Cells that cover the whole range of the variables."""
+        cube = Cell(tuple((max(x.lo, -1.0), 1.0) if is_state(x) else (x.lo, x.hi) for x in self.variables))
+        cones = [
+            replace(cube.with_side(axis, (1.0, inf)), axis=axis, direction=direction)
+            for axis, x in enumerate(self.variables)
+            if is_state(x)
+            for direction in ((1.0,) if x.nonnegative else (1.0, -1.0))
+        ]
+        return [cube, *cones]
+
+    def directions(self, cell: Cell) -> dict[Atom, Interval]:
+        sides = dict(zip(self.variables, cell.sides, strict=True))
+        if cell.axis is not None:
+            sides[self.variables[cell.axis]] = cell.direction, cell.direction
+        return sides
+
+    def hull(self, cell: Cell) -> dict[Atom, Interval]:
+        """A box of the variables that holds the cell."""
+        sides = self.directions(cell)
+        if cell.axis is None:
+            return sides
+        return {x: iv.multiply(side, cell.radii) if is_state(x) else side for x, side in sides.items()}
+
+    def upper(self, cell: Cell, enough: float = -inf, depth: int = 4) -> float:
+        """Bound the expression on a cell. Dearer methods are skipped once the bound is at most `enough`."""
+        hull = self.hull(cell)
+        box = Box(hull)
+        for switch in self._switches if depth else ():
+            lo, hi = iv.function("sign", box.argument(switch))
+            if lo != hi:
+                sides = range(int(lo), int(hi) + 1)
+                return max(self._branch(switch.arg, side).upper(cell, enough, depth - 1) for side in sides)
+        bound = box.enclose(self.poly)[1]
+        lo, hi = cell.radii
+        if cell.axis is not None and hi >= 2 * lo:
+            for grade_logarithms in (False, True)[: 1 + self._has_logarithm]:
+                if bound > enough:
+                    cone = _Cone(self.directions(cell), cell.radii, box, grade_logarithms)
+                    bound = min(bound, cone.flatten(cone.enclose(self.poly))[1])
+        if bound > enough and all(math.isfinite(hi - lo) for lo, hi in hull.values()):
+            bound = min(bound, self._mean_value(hull, box))
+        return bound
+
+    def _branch(self, arg: Poly, side: int) -> Landscape:
+        """The expression at the points where `arg` has the sign `side`."""
+        if (arg, side) not in self._branches:
+            values = {
+                atom: apply(atom.kind, as_poly(side if atom.arg == arg else -side))
+                for atom in self._switches
+                if atom.arg in (arg, -arg)
+            }
+            self._branches[arg, side] = Landscape(substitute(self.poly, values), self.variables)
+        return self._branches[arg, side]
+
+    def _mean_value(self, hull: dict[Atom, Interval], box: Box) -> float:
+        if any(lo <= 0 <= hi for lo, hi in map(box.argument, self._restricted)):
+            return inf
+        if any(lo != hi for lo, hi in map(box.factor, self._switches)):
+            return inf
+        centre = {x: (lo / 2 + hi / 2,) * 2 for x, (lo, hi) in hull.items()}
+        value = Box(centre).enclose(self.poly)
+        for x, slope in zip(self.variables, self.gradient, strict=True):
+            value = iv.add(value, iv.multiply(box.enclose(slope), iv.add(hull[x], iv.negate(centre[x]))))
+        return value[1]
+
+
+class _Cone:
+    """Graded enclosures on one cell of a cone."""
+
+    def __init__(self, directions: dict[Atom, Interval], radii: Interval, hull: Box, grade_logarithms: bool) -> None:
+        self._radii = radii
+        self._hull = hull
+        self._grade_logarithms = grade_logarithms
+        self._known: dict[tuple[Atom, Exponent], Graded] = {
+            (x, 1): (int(is_state(x)), side) for x, side in directions.items()
+        }
+
+    def flatten(self, value: Graded) -> Interval:
+        return iv.multiply(iv.power(self._radii, value[0]), value[1])
+
+    def enclose(self, poly: Poly) -> Graded:
+        by_grade: dict[Exponent, Interval] = {}
+        for value, monomial in iv.rounded_terms(poly):
+            grade: Exponent = 0
+            for pair in monomial:
+                k, factor = self._known.get(pair) or self._factor(*pair)
+                grade, value = grade + k, iv.multiply(value, factor)
+            if value != (0.0, 0.0):
+                by_grade[grade] = iv.add(by_grade.get(grade, (0.0, 0.0)), value)
+        top = max(by_grade, default=0)
+        result = 0.0, 0.0
+        for grade, value in by_grade.items():
+            result = iv.add(result, self.flatten((_whole(grade - top), value)))
+        return top, result
+
+    def _factor(self, atom: Atom, exponent: Exponent) -> Graded:
+        if exponent == 1:
+            result = self._atom(atom)
+        else:
+            grade, value = self._known.get((atom, 1)) or self._factor(atom, 1)
+            if exponent < 0 and value[0] <= 0 <= value[1]:
+                result = 0, self._hull.factor(atom, exponent)
+            else:
+                result = _whole(grade * exponent), iv.power(value, exponent)
+        self._known[atom, exponent] = result
+        return result
+
+    def _atom(self, atom: Atom) -> Graded:
+        if not atom.variables:
+            return 0, self._hull.factor(atom)
+        if atom.kind == "square":
+            grade, value = self.enclose(atom.arg)
+            return 2 * grade, iv.power(value, 2)
+        grade, value = self.enclose(atom.arg)
+        for form in iv.forms(atom.arg)[1:]:
+            other_grade, other = self.enclose(form)
+            value = iv.intersect(value, other) if other_grade == grade else value
+        if atom.kind in ("base", "abs", "ramp"):
+            return grade, iv.function(atom.kind, value)
+        if atom.kind == "exp" and grade > 0 and (far := self._exponential(grade, value)):
+            return far
+        if atom.kind == "log" and self._grade_logarithms and (far := self._logarithm(grade, value)):
+            return far
+        return 0, iv.function(atom.kind, iv.intersect(self.flatten((grade, value)), self._hull.argument(atom)))
+
+    def _exponential(self, grade: Exponent, value: Interval) -> Graded | None:
+        """exp(c*rho**k)/rho**n rises with rho once c*k*rho**k >= n, so its value at the inner radius bounds it."""
+        inner = (self._radii[0],) * 2
+        rate = iv.magnitude(value)[0]
+        exponent = iv.multiply((rate, rate), iv.power(inner, grade))
+        if Fraction(exponent[0]) * grade < _EXPONENTIAL_GRADE:
+            return None
+        logarithm = iv.add(exponent, iv.multiply((-_EXPONENTIAL_GRADE,) * 2, iv.function("log", inner)))
+        if value[0] > 0:
+            return _EXPONENTIAL_GRADE, (iv.function("exp", logarithm)[0], inf)
+        return -_EXPONENTIAL_GRADE, (0.0, iv.function("exp", iv.negate(logarithm))[1])
+
+    def _logarithm(self, grade: Exponent, value: Interval) -> Graded | None:
+        """log(rho)/rho**(1/4) falls with rho beyond exp(4)."""
+        if grade <= 0 or value[0] <= 0 or self._radii[0] < 55:
+            return None
+        inner = (self._radii[0],) * 2
+        ratio = iv.multiply(iv.function("log", inner), iv.power(inner, -_LOGARITHM_GRADE))
+        growing = iv.multiply((0.0, float(math.ceil(grade))), (0.0, ratio[1]))
+        return _LOGARITHM_GRADE, iv.add(growing, self.flatten((-_LOGARITHM_GRADE, iv.function("log", value))))
+
+
+def _whole(exponent: Exponent) -> Exponent:
+    return exponent.numerator if exponent.denominator == 1 else exponent

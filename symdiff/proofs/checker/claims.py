@@ -1,0 +1,172 @@
+"""Dissipativity, growth, integrability and invariance. Only a function here or in `regularity` makes a `Finding`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, total
+from symdiff.proofs.checker.calculus import degree, derivative
+from symdiff.proofs.checker.inequalities import DECAY, GROWTH, Aim, decide
+from symdiff.proofs.checker.limits import Curve, T, limit
+from symdiff.proofs.checker.numbers import at_least, greatest, root_at_least
+from symdiff.proofs.checker.parametric import Condition, Line, open_conditions
+from symdiff.proofs.checker.rules import blocks, highest, require
+from symdiff.proofs.checker.source import Source
+from symdiff.proofs.checker.system import System
+
+
+@dataclass(frozen=True)
+class Finding:
+    """That a claim holds wherever `conditions` do, or that it fails. `ground` names the argument that was used."""
+
+    holds: bool
+    ground: str
+    constants: dict[str, Poly] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    curve: Curve | None = None
+
+
+def dissipativity(source: Source, alpha: Any = None) -> Finding:
+    """𝒜V <= -alpha*V + beta, where V is the source's extra function, or else |x|**2."""
+    system = source.system
+    if source.extra is None:
+        quantity, size = 2 * system.dot(system.x, system.drift) + system.trace, system.size
+    else:
+        size = source.read(source.extra)
+        quantity = generator(system, size, source)
+    aim = DECAY if alpha is None else Aim(rate=source.read(source.view.from_user(alpha)))
+    answer = decide(system, quantity, size, aim)
+    if isinstance(answer, Curve):
+        return Finding(False, "escape" if alpha is None else "rate too high", curve=answer)
+    if answer is None:
+        raise Undecided("neither a bound nor an escaping curve was found")
+    source.require_bounded_drift()
+    ground = "drift condition" if source.extra is None or _is_coercive(system, size) else "drift condition alone"
+    conditions = answer.conditions if aim.decay else open_conditions([*answer.conditions, Condition(answer.rate)])
+    return Finding(True, ground, {"alpha": answer.rate, "beta": at_least(answer.level)}, conditions)
+
+
+def generator(system: System, function: Poly, source: Source) -> Poly:
+    source.require_no_tips([source.extra])
+    require(system.is_continuous(function), "the Lyapunov function may jump")
+    require(system.is_continuous(system.along(function)), "the gradient of the Lyapunov function may jump")
+    if not system.listed or any(map(system.sums.is_sum, function.variables)):
+        return source.read(source.form.generator(source.extra))
+    return listed_generator(system, function)
+
+
+def listed_generator(system: System, function: Poly) -> Poly:
+    gradient = [derivative(function, x) for x in system.x]
+    pairs = ((i, j, x) for i in range(len(system.x)) for j, x in enumerate(system.x) if x in gradient[i].variables)
+    curvature = total(system.covariance(i, j) * derivative(gradient[i], x) for i, j, x in pairs)
+    return system.dot(gradient, system.drift) + curvature / 2
+
+
+def _is_coercive(system: System, function: Poly) -> bool:
+    """Whether it, or its cube, is shown to grow at least quadratically."""
+    powers = (1,) if degree(function) <= 2 else (1, 3)
+    answers = (decide(system, -(function**power), system.size, DECAY, sharp=False) for power in powers)
+    return any(isinstance(answer, Line) and not answer.conditions for answer in answers)
+
+
+def growth(source: Source) -> Finding:
+    """|b|**2 <= b0 + b2*|x|**2 and tr a <= t0 + t2*|x|**2, from which the other constants follow."""
+    system = source.system
+    lines = []
+    for name, quantity in (("drift", system.dot(system.drift, system.drift)), ("noise", system.trace)):
+        answer = decide(system, quantity, system.size, GROWTH)
+        if isinstance(answer, Curve):
+            return Finding(False, f"superlinear {name}", curve=answer)
+        lines.append(answer)
+    drift, noise = lines
+    if drift is None or noise is None:
+        raise Undecided("neither a bound nor a curve of faster growth was found")
+    source.require_bounded_drift()
+    b0, b2, t0, t2 = (at_least(value) for line in (drift, noise) for value in (line.level, -line.rate))
+    constant = greatest([root_at_least(b0) + root_at_least(t0), root_at_least(b2) + root_at_least(t2)])
+    # The norm of a is at most its trace, and is exactly a share of that if sigma is scalar.
+    copies = system.dim if system.kind == "scalar" else ONE
+    constants = {"constant": at_least(constant), "b0": b0, "b2": b2, "a0": t0 / copies, "a2": t2 / copies}
+    return Finding(True, "linear growth", constants, (*drift.conditions, *noise.conditions))
+
+
+def invariance(source: Source) -> Finding:
+    """2b = (a + C)∇log p + div(a + C) with C skew, so that the flux of p is -div(pC)/2, which has no divergence."""
+    require(source.view.log_density is not None, "the model is given by its drift, and names no target density")
+    system = source.system
+    source.require_bounded_drift()
+    log_density = source.read(source.view.log_density)
+    if not system.listed:
+        require(not source.form.has_stream, "a stream needs a known, moderate dimension")
+        (k,), form = source.positions, source.form
+        variance = form.covariance(k, k)
+        flux = variance * form.partial(form.log_density, k) + form.partial(variance, k)
+        residuals = [source.read(flux) - 2 * system.drift[0]]
+    else:
+        size = range(len(system.x))
+        stream = [[source.coefficient("stream", i, j) for j in size] for i in size] if source.form.has_stream else None
+        score = [system.sums.partial(log_density, x) for x in system.x]
+        residuals = [stream[i][j] + stream[j][i] for i in size for j in size] if stream else []
+        for i in size:
+            row = {j: system.covariance(i, j) + (stream[i][j] if stream else ZERO) for j in size}
+            flux = total(m * score[j] + system.sums.partial(m, system.x[j]) for j, m in row.items() if m)
+            residuals.append(flux - 2 * system.drift[i])
+    require(all(map(system.sums.is_zero, residuals)), "the flux of p was not shown to be free of divergence")
+    return Finding(True, "no flux")
+
+
+def integrability(source: Source) -> Finding:
+    """exp(log p) has a finite integral. A product has one exactly when each factor does."""
+    require(source.view.log_density is not None, "the model is given by its drift, and names no target density")
+    source.require_bounded_drift()
+    system, log_density = source.system, source.read(source.view.log_density)
+    if system.listed and set(log_density.states) <= set(system.x):
+        if len(log_density.states) < len(system.x):
+            return Finding(False, "flat direction")
+        factors = list(dict.fromkeys(block for states, block in blocks(log_density) if states))
+    else:
+        summand = system.sums.summand(log_density) if not system.listed else None
+        factors = [] if summand is None else [summand]
+    problems = [(replace(system, x=block.states, dim=as_poly(len(block.states))), block) for block in factors]
+    findings = [_integrable(*problem) for problem in problems or [(system, log_density)]]
+    for finding in findings:
+        if finding is not None and not finding.holds:
+            return finding
+    require(all(findings), "no tail bound was found for p")
+    return Finding(True, "light tails", conditions=tuple(c for f in findings if f for c in f.conditions))
+
+
+def _integrable(system: System, log_density: Poly) -> Finding | None:
+    """With s = x·∇log p + d, p falls faster than |x|**-d along every ray if s stays below some -ε far out."""
+    slope = system.along(log_density, radially=True)
+    excess = (slope + system.dim) * (1 + system.size)
+    conditional = None
+    for quantity in (log_density, slope, excess):
+        answer = decide(system, quantity, system.size, DECAY, sharp=False)
+        if isinstance(answer, Line):
+            finding = Finding(True, "light tails", conditions=answer.conditions)
+            if not answer.conditions:
+                return finding
+            conditional = finding if quantity is excess or conditional is None else conditional
+    if conditional is not None:
+        return conditional
+    if _has_exponential_tails(system, log_density):
+        return Finding(True, "light tails")
+    # If s >= -C/(1 + |x|**2), then p is at least a multiple of |x|**-d far out.
+    if system.evidence.upper(highest(system.sums.relax(-excess)), sharp=False) is not None:
+        return Finding(False, "heavy tails")
+    if system.listed and len(system.x) == 1 and log_density.states == system.x:
+        for side in (1, -1):
+            curve = Curve({system.x[0]: as_poly(T) * side})
+            if limit(curve.along(slope + 1)).sign == 1:
+                return Finding(False, "heavy tails")
+    return None
+
+
+def _has_exponential_tails(system: System, log_density: Poly) -> bool:
+    """Whether log p + ε|x_i| is bounded above for each coordinate."""
+    if not system.listed or log_density.states != system.x or len(system.x) > 4:
+        return False
+    tilts = (log_density + as_poly(x) * side / 64 for x in system.x for side in (1, -1))
+    return all(system.evidence.upper(tilt, False) is not None for tilt in tilts)

@@ -1,0 +1,93 @@
+"""The one inequality behind dissipativity, growth and integrability: quantity <= -rate*size + level."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from symdiff.proofs.checker import intervals as iv
+from symdiff.proofs.checker import parametric
+from symdiff.proofs.checker.algebra import ZERO, Poly, Undecided, as_poly, collect
+from symdiff.proofs.checker.calculus import is_parameter
+from symdiff.proofs.checker.evidence import Evidence
+from symdiff.proofs.checker.limits import Curve, goes_to_infinity, ratio_floor
+from symdiff.proofs.checker.parametric import Line
+from symdiff.proofs.checker.rules import Proof, highest, require
+from symdiff.proofs.checker.system import TIME, System
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What the rate must be: positive if `decay`, else exactly `rate` if that is given, else anything."""
+
+    decay: bool = False
+    rate: Poly | None = None
+
+
+DECAY, GROWTH = Aim(decay=True), Aim()
+
+
+@dataclass(frozen=True)
+class Slope:
+    """A rate, and a proof that quantity + rate*size is bounded above."""
+
+    rate: Poly
+    proof: Proof
+
+
+def decide(system: System, quantity: Poly, size: Poly, aim: Aim, sharp: bool = True) -> Line | Curve | None:
+    """A line that bounds `quantity`, or a curve that shows that none meets the aim, or neither."""
+    quantity, size, copies = system.reduce(quantity, size)
+    require(all(x.kind != "box" for x in size.variables), "the Lyapunov function is not a plain function of the state")
+    # Terms in the parameters alone only move the level.
+    fixed = collect(quantity, lambda atom: not all(map(is_parameter, atom.variables))).get((), ZERO)
+    fixed -= fixed.constant_term
+    quantity -= fixed
+    upper, lower = highest(quantity), -highest(-quantity)
+    evidence = system.evidence
+    if any(map(is_parameter, upper.variables | size.variables | (aim.rate or ZERO).variables)):
+        answer = _closed_form(upper, size, aim, evidence)
+        if answer is None or answer.conditions:
+            answer = evidence.ask("escape", lower, size, aim) or answer
+    else:
+        answer = evidence.ask("slope", upper, lower, size, aim, sharp)
+        if isinstance(answer, Slope):
+            answer = _checked(answer, upper, size, aim)
+        else:
+            require(answer is None or isinstance(answer, Curve), "an answer is of the wrong kind")
+    if isinstance(answer, Curve):
+        require(escapes(answer, lower, size, aim), "a curve does not refute the claim")
+        return answer
+    return answer and Line(answer.rate, (answer.level + fixed) * copies, answer.conditions)
+
+
+def _checked(slope: Slope, quantity: Poly, size: Poly, aim: Aim) -> Line:
+    require(not slope.rate.variables, "a rate is not a number")
+    require(not aim.decay or iv.sign(slope.rate) == 1, "a rate is not positive")
+    require(aim.rate is None or slope.rate == aim.rate, "a rate is not the one asked for")
+    return Line(slope.rate, slope.proof.bound(quantity + slope.rate * size))
+
+
+def _closed_form(quantity: Poly, size: Poly, aim: Aim, evidence: Evidence) -> Line | None:
+    try:
+        if aim.rate is not None:
+            line = parametric.bounded(quantity + aim.rate * size, evidence)
+            return Line(aim.rate, line.level, line.conditions)
+        return (parametric.decay if aim.decay else parametric.growth)(quantity, size, evidence)
+    except Undecided:
+        return None
+
+
+def escapes(curve: Curve, quantity: Poly, size: Poly, aim: Aim) -> bool:
+    """Whether every line that meets the aim is crossed far along the curve, whatever the parameters."""
+    # A curve chooses the state and the time. Any other variable stands for a value that is only known to be in range.
+    unknown = [x for x in quantity.variables if x.kind == "box" and x != TIME]
+    if any(x.kind != "state" and x != TIME for x in curve.point) or any(math.isinf(x.hi - x.lo) for x in unknown):
+        return False
+    try:
+        if aim.rate is not None:
+            return goes_to_infinity(curve.along(quantity + aim.rate * size))
+        ratio = ratio_floor(curve.along(quantity), curve.along(size))
+    except Undecided:
+        return False
+    return ratio == math.inf or (aim.decay and ratio != -math.inf and iv.is_nonnegative(as_poly(ratio)))

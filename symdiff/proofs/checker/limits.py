@@ -1,0 +1,237 @@
+"""Behaviour along a curve as its parameter t goes to infinity: the only ground for a refutation.
+
+Each expression is brought to the form scale*(coefficient + o(1)). The coefficient is exact. Whatever oscillates, or is
+known only to be bounded, stands in it as a variable with that range. A coefficient of zero says only "o(scale)".
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cmp_to_key
+
+from symdiff.proofs.checker import intervals as iv
+from symdiff.proofs.checker.algebra import (
+    ONE,
+    PI,
+    SWITCHES,
+    ZERO,
+    Atom,
+    Exponent,
+    Poly,
+    Undecided,
+    apply,
+    as_poly,
+    collect,
+    total,
+    variable,
+)
+from symdiff.proofs.checker.calculus import all_atoms, harmonic, is_zero, order, substitute
+from symdiff.proofs.checker.rules import require
+
+T = variable("t", "state", lo=1)
+_VANISHING = "vanishing"
+_AT_INFINITY = {"tanh": ONE, "erf": ONE, "atan": PI / 2}
+# Whatever decays like exp(-t**k) is o(t**_NEGLIGIBLE).
+_NEGLIGIBLE = -1000
+
+
+@dataclass(frozen=True)
+class Limit:
+    """exp(exponent) * t**a * log(t)**b * log(log(t))**c * (coefficient + o(1)), where (a, b, c) are the `powers`."""
+
+    coefficient: Poly
+    powers: tuple[Exponent, ...] = (0, 0, 0)
+    exponent: Poly = ZERO
+
+    def __mul__(self, other: Limit) -> Limit:
+        powers = tuple(a + b for a, b in zip(self.powers, other.powers, strict=True))
+        return Limit(self.coefficient * other.coefficient, powers, self.exponent + other.exponent)
+
+    def __pow__(self, n: Exponent) -> Limit:
+        require(n > 0 or self.sign in (1, -1), "a denominator is not bounded away from zero")
+        size = self.coefficient
+        if not isinstance(n, int) and not iv.is_nonnegative(size):
+            require(self.sign != -1, "a root is not real")
+            size = apply("abs", size)
+        return Limit(size**n, tuple(a * n for a in self.powers), self.exponent * n)
+
+    def with_coefficient(self, coefficient: Poly) -> Limit:
+        return Limit(coefficient, self.powers, self.exponent)
+
+    @property
+    def sign(self) -> int | None:
+        return iv.sign(self.coefficient)
+
+    @property
+    def trend(self) -> int:
+        """1 if the scale goes to infinity, 0 if it is constant and -1 if it goes to zero."""
+        return compare(self, Limit(ONE))
+
+
+def compare(a: Limit, b: Limit) -> int:
+    """The sign of log(scale of a / scale of b) far out."""
+    if a.exponent != b.exponent:
+        by_power = collect(a.exponent - b.exponent, T.__eq__)
+        leading = iv.sign(by_power[max(by_power, key=order)])
+        if not leading:
+            raise Undecided("two exponentials cannot be compared")
+        return leading
+    return (a.powers > b.powers) - (a.powers < b.powers)
+
+
+def limit(poly: Poly, known: dict[tuple[Atom, Exponent], Limit] | None = None) -> Limit:
+    """The leading behaviour of an expression in `T`. Its other variables are held fixed."""
+    known = {} if known is None else known
+    by_scale: dict[Limit, list[Poly]] = {}
+    for monomial, c in collect(poly, _moves).items():
+        for pair in monomial:
+            if pair not in known:
+                known[pair] = _factor(*pair, known)
+        value = math.prod((known[pair] for pair in monomial), start=Limit(c))
+        by_scale.setdefault(value.with_coefficient(ONE), []).append(value.coefficient)
+    if not by_scale:
+        return Limit(ZERO, (_NEGLIGIBLE, 0, 0))
+    top = max(by_scale, key=cmp_to_key(compare))
+    return top.with_coefficient(total(by_scale[top]))
+
+
+def _moves(atom: Atom) -> bool:
+    return any(x == T or x.startswith(_VANISHING) for x in atom.variables)
+
+
+def _factor(atom: Atom, exponent: Exponent, known: dict[tuple[Atom, Exponent], Limit]) -> Limit:
+    if atom == T:
+        return Limit(ONE, (exponent, 0, 0))
+    if atom.is_variable:
+        return Limit(ZERO) ** exponent
+    try:
+        return _function(atom, known) ** exponent
+    except Undecided:
+        lo, hi = iv.Box().factor(atom, exponent)
+        if not math.isfinite(hi - lo):
+            raise
+        return Limit(as_poly(variable(f"{atom}^{exponent}", "box", lo, hi)))
+
+
+def _function(atom: Atom, known: dict[tuple[Atom, Exponent], Limit]) -> Limit:
+    kind = atom.kind
+    if kind == "exp":
+        return _exponential(atom.arg, known)
+    inner = limit(atom.arg, known)
+    if kind in ("base", "abs", "ramp"):
+        if kind == "ramp" and inner.sign == -1:
+            return limit(ZERO)
+        flat = inner.sign == 1 or kind == "base"
+        return inner if flat else inner.with_coefficient(apply(kind, inner.coefficient))
+    if kind == "log":
+        return _logarithm(inner)
+    if kind not in SWITCHES and inner.trend <= 0:
+        return Limit(apply(kind, inner.coefficient if inner.trend == 0 else ZERO))
+    side = inner.sign
+    if not side or kind in ("sin", "cos"):
+        raise Undecided("an argument has no limit")
+    if kind in SWITCHES:
+        return limit(apply(kind, as_poly(side)))
+    if kind == "asinh":
+        return _logarithm(inner.with_coefficient(inner.coefficient * side)) * Limit(as_poly(side))
+    return Limit(_AT_INFINITY[kind] * side)
+
+
+def _exponential(arg: Poly, known: dict[tuple[Atom, Exponent], Limit]) -> Limit:
+    growing = Poly({m: c for m, c in arg.terms.items() if order(m) > 0 and all(a == T or not _moves(a) for a, _ in m)})
+    rest = limit(arg - growing, known)
+    if rest.trend <= 0:
+        return Limit(apply("exp", rest.coefficient if rest.trend == 0 else ZERO), exponent=growing)
+    whole = limit(arg, known)
+    require(whole.sign == -1 and not whole.exponent and whole.powers[0] > 0, "an exponential is not understood")
+    return limit(ZERO)
+
+
+def _logarithm(inner: Limit) -> Limit:
+    require(inner.sign == 1, "the argument of a logarithm is not bounded away from zero")
+    if inner.exponent:
+        return limit(inner.exponent)
+    a, b, c = inner.powers
+    if a or b:
+        return Limit(as_poly(a or b), (0, 1, 0) if a else (0, 0, 1))
+    require(not c, "a logarithm is iterated too often")
+    return Limit(apply("log", inner.coefficient))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A path, as sums of powers of `T`, perhaps visited only where each phase is at its angle modulo 2*pi.
+
+    One continuous unbounded phase passes every angle for ever. With two in an irrational ratio, Kronecker's theorem
+    gives a sequence on which the first is at its angle and the second tends to its own.
+    """
+
+    point: dict[Atom, Poly]
+    phases: tuple[tuple[Poly, Poly], ...] = ()
+
+    def along(self, poly: Poly) -> Poly:
+        for x, value in self.point.items():
+            require(all(a == T or not _moves(a) for a in value.atoms), "a curve is not a sum of powers")
+            require(x.lo == -math.inf or iv.is_nonnegative(value - x.lo), "a curve leaves its range")
+            require(x.hi == math.inf, "a curve sets a variable that is not free")
+        omitted = poly.variables - self.point.keys()
+        require(all(x.kind in ("parameter", "box") for x in omitted), "a curve omits a state")
+        held = {x for value in self.point.values() for x in value.variables}
+        require(all(x == T or x.kind == "parameter" for x in held), "a curve holds an unknown")
+        poly = substitute(poly, self.point)
+        self._check_phases()
+        for number, (phase, angle) in enumerate(self.phases):
+            values = {}
+            for atom in all_atoms(poly):
+                if (value := harmonic(atom, phase, angle)) is not None:
+                    values[atom] = value + (variable(f"{_VANISHING} {atom}", "box", -2, 2) if number else 0)
+            poly = substitute(poly, values)
+        return poly
+
+    def _check_phases(self) -> None:
+        for phase, angle in self.phases:
+            smooth = not any(atom.kind in ("sin", "cos", *SWITCHES) and atom.variables for atom in all_atoms(phase))
+            require(all(x == T or x.kind == "parameter" for x in phase.variables), "a phase holds an unknown")
+            far = limit(phase)
+            require(smooth and far.trend > 0 and far.sign and not angle.variables, "a phase does not go round")
+        if len(self.phases) > 1:
+            (first, _), (second, _), *more = self.phases
+            ratio = limit(second).coefficient / limit(first).coefficient
+            require(not more and is_zero(second - ratio * first) and _is_irrational(ratio), "the phases are related")
+
+
+def _is_irrational(number: Poly) -> bool:
+    """True of a rational multiple of a power of pi, or of a square root that is not rational."""
+    if len(number.terms) != 1 or number.variables or number.is_rational:
+        return False
+    (monomial,) = number.terms
+    radicals = all(atom.kind == "pi" or (atom.kind == "base" and atom.arg.is_rational) for atom, _ in monomial)
+    square = number * number
+    return radicals and (
+        any(atom.kind == "pi" for atom, _ in monomial) or (square.is_rational and not _is_square(square))
+    )
+
+
+def _is_square(number: Poly) -> bool:
+    value = Fraction(int(number.constant_term.p), int(number.constant_term.q))
+    return (
+        math.isqrt(value.numerator) ** 2 == value.numerator and math.isqrt(value.denominator) ** 2 == value.denominator
+    )
+
+
+def goes_to_infinity(poly: Poly) -> bool:
+    far = limit(poly)
+    return far.trend > 0 and far.sign == 1
+
+
+def ratio_floor(numerator: Poly, denominator: Poly) -> Poly | float:
+    """A lower bound of liminf numerator/denominator, for a denominator that goes to infinity; perhaps infinite."""
+    require(goes_to_infinity(denominator), "a curve does not escape")
+    far = limit(numerator) * limit(denominator) ** -1
+    if far.trend < 0:
+        return ZERO
+    if far.trend == 0:
+        return far.coefficient
+    return math.inf if far.sign == 1 else ZERO if iv.is_nonnegative(numerator) else -math.inf

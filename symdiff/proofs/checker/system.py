@@ -1,0 +1,110 @@
+"""A model's coefficients in the exact algebra, with the sums and derivatives that claims are made of."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import sympy as sp
+
+from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, as_poly, total, variable
+from symdiff.proofs.checker.calculus import HALF, is_continuous, is_zero, substitute
+from symdiff.proofs.checker.evidence import Evidence
+from symdiff.proofs.checker.rules import RADIUS, norm_squared
+from symdiff.proofs.checker.sphere import direction
+from symdiff.proofs.checker.sums import Sums, V, X
+
+TIME = variable("time", "box", 0, math.inf)
+
+
+@dataclass(frozen=True)
+class System:
+    """Vectors are tuples. They list every coordinate, or else hold one entry that stands for any coordinate.
+
+    `noise` is the diagonal of σ, unless `kind` is "dense", when it is σ row by row.
+    `x` is the state, and `v` any unit vector.
+    """
+
+    evidence: Evidence
+    sums: Sums
+    dim: Poly
+    x: tuple[Atom, ...]
+    drift: tuple[Poly, ...]
+    noise: tuple[Poly, ...]
+    kind: str
+
+    @property
+    def listed(self) -> bool:
+        return self.x != (X,)
+
+    @cached_property
+    def v(self) -> tuple[Atom, ...]:
+        return tuple(direction(i, len(self.x)) for i in range(len(self.x))) if self.listed else (V,)
+
+    @cached_property
+    def rows(self) -> list[tuple[Poly, ...]]:
+        """The entries of each row of σ that may not be zero."""
+        width = len(self.noise) // len(self.x)
+        return [self.noise[i * width : (i + 1) * width] for i in range(len(self.x))]
+
+    def covariance(self, i: int, j: int) -> Poly:
+        if self.kind != "dense" and i != j:
+            return ZERO
+        return total(a * b for a, b in zip(self.rows[i], self.rows[j], strict=True))
+
+    def sum(self, entries: tuple[Poly, ...] | list[Poly]) -> Poly:
+        """The sum over all coordinates."""
+        return total(entries) if self.listed else self.sums.over_state(total(entries))
+
+    def dot(self, left: tuple[Poly | Atom, ...] | list[Poly], right: tuple[Poly | Atom, ...] | list[Poly]) -> Poly:
+        return self.sum([as_poly(a) * b for a, b in zip(left, right, strict=True)])
+
+    @cached_property
+    def size(self) -> Poly:
+        return self.dot(self.x, self.x)
+
+    @cached_property
+    def trace(self) -> Poly:
+        return self.dot(self.noise, self.noise)
+
+    def along(self, poly: Poly, radially: bool = False) -> Poly:
+        """The derivative along `v`, or along x itself, wherever no switch flips."""
+        headings = dict(zip(self.x, self.x if radially else self.v, strict=True))
+        return self.sums.derivative(poly, headings)
+
+    def is_continuous(self, poly: Poly) -> bool:
+        return all(map(is_continuous, self.sums.with_bodies(poly)))
+
+    def reduce(self, quantity: Poly, size: Poly) -> tuple[Poly, Poly, Poly]:
+        """The same comparison without sums, and how many copies of it add up to the original.
+
+        A sum that cannot be kept exactly is replaced by an expression in the radius and in variables with a range.
+        """
+        relaxed = [self.sums.summand(poly) for poly in (quantity, size)]
+        if not self.listed and relaxed[0] is not None and relaxed[1] is not None:
+            if any(self.sums.is_sum(atom) for poly in (quantity, size) for atom in poly.atoms):
+                return relaxed[0], relaxed[1], self.dim
+        return self.sums.relax(quantity), self.sums.relax(size), ONE
+
+    def about_centre(self, *scalars: Poly) -> tuple[System, list[Poly]] | None:
+        """The same system and scalars with one entry for all coordinates, if they are radial about some point."""
+        if not self.listed or len(self.x) < 2 or self.kind != "scalar":
+            return None
+        centre = self.evidence.ask("centre", self.drift[0] if not scalars else scalars[0], self.x)
+        if centre is None or any(entry.variables for entry in centre):
+            return None
+        shift = {x: entry + x for x, entry in zip(self.x, centre, strict=True) if entry}
+        drift = [substitute(entry, shift) for entry in self.drift]
+        others = [substitute(entry, shift) for entry in (self.noise[0], *scalars)]
+        on_axis = dict.fromkeys(self.x, ZERO) | {self.x[0]: as_poly(RADIUS)}
+        pull = substitute(drift[0], on_axis) / RADIUS
+        profiles = [substitute(entry, on_axis) for entry in others]
+        radius = {RADIUS: norm_squared(self.x) ** HALF}
+        scale = substitute(pull, radius)
+        if not all(is_zero(scale * x - entry) for x, entry in zip(self.x, drift, strict=True)):
+            return None
+        if not all(is_zero(substitute(p, radius) - entry) for p, entry in zip(profiles, others, strict=True)):
+            return None
+        sums = Sums(self.evidence, sp.Integer(len(self.x)), self.dim)
+        return replace(self, sums=sums, x=(X,), drift=(pull * X,), noise=(profiles[0],)), profiles[1:]

@@ -1,0 +1,174 @@
+"""A claim about one model, and the step from the checker's finding to the user's symbols."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy as sp
+
+from symdiff.errors import ModelError
+from symdiff.model.diffusion import Diffusion
+from symdiff.model.exact import ExactForm
+from symdiff.proofs.checker.algebra import Poly, Undecided, plainly_positive, term
+from symdiff.proofs.checker.claims import Finding
+from symdiff.proofs.checker.evidence import Evidence, Question
+from symdiff.proofs.checker.limits import Curve, T
+from symdiff.proofs.checker.parametric import Condition
+from symdiff.proofs.checker.rules import RADIUS, coordinate
+from symdiff.proofs.checker.source import Source
+from symdiff.proofs.checker.system import TIME
+
+# Sums are written out first for a model this small, and as a last resort for one this large: (dimension, terms).
+_SMALL, _LARGE = (3, 40), (60, 5_000)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """An escaping curve, or a sequence on one.
+
+    Attributes
+    ----------
+    t : Symbol
+        The curve's parameter, which goes to infinity.
+    point : dict
+        The value of each coordinate, in `t`. For an indexed state, the key may be a general entry or the norm.
+    when : tuple of Equality
+        If any, the curve is visited only where these hold modulo 2π: the first exactly, a second in the limit.
+    """
+
+    t: sp.Symbol
+    point: dict[sp.Expr, sp.Expr]
+    when: tuple[sp.Equality, ...] = ()
+
+    def __str__(self) -> str:
+        path = ", ".join(f"{x} = {value}" for x, value in self.point.items())
+        phases = " and ".join(f"{phase.lhs} {sign} {phase.rhs}" for phase, sign in zip(self.when, "=→", strict=False))
+        return f"{path} as {self.t} → ∞" + (f", with {phases} (mod 2π)" if phases else "")
+
+    def _latex(self, printer: Any) -> str:
+        show = printer._print
+        parts = [f"{show(x)} = {show(value)}" for x, value in self.point.items()]
+        signs = zip(self.when, ("=", r"\to"), strict=False)
+        parts += [rf"{show(phase.lhs)} {sign} {show(phase.rhs)} \pmod{{2\pi}}" for phase, sign in signs]
+        return r",\ ".join([*parts, rf"{show(self.t)} \to \infty"])
+
+    def _repr_latex_(self) -> str:
+        return f"${sp.latex(self)}$"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finding in the user's symbols."""
+
+    status: str
+    ground: str
+    condition: sp.Basic
+    constants: dict[str, sp.Expr]
+    witness: Witness | None
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """All that the checker needs to reach a finding again: which claim, how the model is read, and the hints."""
+
+    rule: Callable[..., Finding]
+    arguments: tuple[Any, ...]
+    unrolled: bool
+    answers: Mapping[Question, Any] = field(repr=False)
+
+
+def readings(form: ExactForm) -> list[bool]:
+    """Whether to write the sums out, in the order in which to try."""
+    if not form.indexed:
+        return [True]
+    terms = sum(map(_unrolled_size, form.inputs))
+    if not form.dim.is_Integer or form.dim > _LARGE[0] or terms > _LARGE[1]:
+        return [False]
+    return [True, False] if form.dim <= _SMALL[0] and terms <= _SMALL[1] else [False, True]
+
+
+def _unrolled_size(expr: sp.Basic) -> float:
+    inner = sum(map(_unrolled_size, expr.args))
+    if not isinstance(expr, sp.Sum | sp.Product):
+        return inner
+    counts = [last - first + 1 for _, first, last in expr.limits]
+    return max(inner, 1) * math.prod(int(count) if count.is_Integer else _LARGE[0] for count in counts)
+
+
+def open_source(model: Diffusion, form: ExactForm, evidence: Evidence, unrolled: bool, function: Any) -> Source:
+    try:
+        if unrolled:
+            _ = form.explicit().inputs
+    except ModelError:
+        raise Undecided("the sums cannot be written out without every size and data array") from None
+    return Source(model, form, evidence, unrolled, function)
+
+
+def outcome_of(finding: Finding, source: Source) -> Outcome:
+    if not finding.holds:
+        if source.assumed:
+            where = _condition(source.assumed, source)
+            raise Undecided(f"it fails where {where}, and the model may not be defined elsewhere")
+        return Outcome("refuted", finding.ground, sp.false, {}, finding.curve and _witness(finding.curve, source))
+    condition = _condition((*source.assumed, *finding.conditions), source)
+    constants = {name: _tidied(to_user(value, source)) for name, value in finding.constants.items()}
+    return Outcome("proved" if condition == sp.true else "conditional", finding.ground, condition, constants, None)
+
+
+def to_user(poly: Poly, source: Source) -> sp.Expr:
+    return source.view.to_user(source.reader.expr(poly))
+
+
+def _tidied(expr: sp.Expr) -> sp.Expr:
+    """Roots of perfect squares in the parameters are easier to read when factored."""
+
+    def is_root(node: sp.Basic) -> bool:
+        return bool(node.is_Pow and node.exp == sp.S.Half and node.base.free_symbols and len(node.base.args) <= 6)
+
+    return expr.replace(
+        lambda node: is_root(node) and node.base.is_rational_function(), lambda n: sp.sqrt(n.base.factor())
+    )
+
+
+def _condition(conditions: tuple[Condition, ...], source: Source) -> sp.Basic:
+    relations = []
+    for condition in conditions:
+        poly = _without_positive_factors(condition.poly)
+        left = Poly({monomial: c for monomial, c in poly.terms.items() if c > 0 and monomial})
+        relation, swapped = (sp.Gt, sp.Lt) if condition.strict else (sp.Ge, sp.Le)
+        if not left:
+            left, poly, relation = -poly + poly.constant_term, -poly, swapped
+        scale = 1 / left.terms[max(left.terms)] if left else 1
+        relations.append(
+            relation(to_user(left * scale, source), to_user((left - poly) * scale, source), evaluate=False)
+        )
+    return sp.And(*relations)
+
+
+def _without_positive_factors(poly: Poly) -> Poly:
+    for atom in poly.atoms:
+        if atom.is_variable and plainly_positive(term(((atom, 1),))):
+            lowest = min(dict(monomial).get(atom, 0) for monomial in poly.terms)
+            poly = poly * term(((atom, -lowest),)) if lowest else poly
+    return poly
+
+
+def _witness(curve: Curve, source: Source) -> Witness:
+    names = {symbol.name for symbol in (*source.model.parameters, *source.model._symbols.reserved)}
+    t = sp.Symbol(next((name for name in ("t", "s", "u", "tau") if name not in names), "t_"), positive=True)
+    source.reader.name(t, T)
+    state = source.model.state
+    if source.listed:
+        keys = {x: state[index] for index, x in enumerate(source.x)}
+    else:
+        keys = {coordinate(0): state[sp.Symbol("k", integer=True), 0] if state.is_Matrix else state[sp.Symbol("k")]}
+        keys[RADIUS] = sp.Symbol(f"‖{state.name}‖")
+    keys[TIME] = source.model._symbols.user_time
+    # A listed coordinate that the curve leaves out plays no part.
+    point = {keys[x]: sp.S.Zero for x in source.x if source.listed}
+    point |= {keys[x]: to_user(value, source) for x, value in curve.point.items() if x in keys}
+    when = tuple(sp.Eq(to_user(p, source), to_user(angle, source), evaluate=False) for p, angle in curve.phases)
+    return Witness(t, point, when)

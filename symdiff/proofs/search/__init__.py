@@ -1,0 +1,1 @@
+"""Heuristics that look for proofs. Nothing here is trusted: the checker judges whatever they propose."""

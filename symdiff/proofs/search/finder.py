@@ -1,0 +1,112 @@
+"""Answer the checker's questions by searching, and keep the answers as the certificate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from symdiff.proofs.checker.algebra import ZERO, Atom, Poly, Undecided, as_poly
+from symdiff.proofs.checker.calculus import degree
+from symdiff.proofs.checker.evidence import Evidence, Piece, Question
+from symdiff.proofs.checker.inequalities import Aim, Slope, escapes
+from symdiff.proofs.checker.limits import Curve, T, goes_to_infinity
+from symdiff.proofs.checker.rules import RADIUS, Proof
+from symdiff.proofs.checker.sphere import is_direction
+from symdiff.proofs.search import frames, linear, products
+from symdiff.proofs.search.curves import curve_through
+from symdiff.proofs.search.directions import on_sphere
+from symdiff.proofs.search.numeric import to_float
+from symdiff.proofs.search.rates import Rates
+from symdiff.proofs.search.subdivide import Found, Goal
+from symdiff.proofs.search.upper import ROUGH, SHARP, Search
+
+_AUXILIARY = Goal(tolerance=0.01, work=40_000)
+_FINITE = Goal(tolerance=100.0, work=20_000)
+
+
+class Finder(Evidence):
+    """Each question is answered by the method of its name. `tried` lists the methods that were used."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.tried: set[str] = set()
+        self._found: dict[tuple[Poly, bool], Found | None] = {}
+
+    def answer(self, question: Question) -> Any:
+        if question not in self.answers:
+            try:
+                self.answers[question] = getattr(self, f"_{question[0]}")(*question[1:])
+            except Undecided:
+                self.answers[question] = None
+        return self.answers[question]
+
+    def _upper(self, poly: Poly, sharp: bool) -> Proof | None:
+        found = self._bound(poly, sharp)
+        return found and found.proof
+
+    def _bound(self, poly: Poly, sharp: bool = True) -> Found | None:
+        if (poly, sharp) not in self._found:
+            self._found[poly, sharp] = self._search(poly, sharp)
+        return self._found[poly, sharp]
+
+    def _search(self, poly: Poly, sharp: bool) -> Found | None:
+        if any(map(is_direction, poly.variables)):
+            return on_sphere(poly, partial(self._bound, sharp=sharp))
+        if _rises_on_a_ray(poly):
+            return None
+        search = Search(_AUXILIARY if sharp else _FINITE, tried=self.tried)
+        found = search.bound(poly)
+        return replace(search, thorough=True).bound(poly) if not found and degree(poly) < math.inf else found
+
+    def _slope(self, upper: Poly, lower: Poly, size: Poly, aim: Aim, sharp: bool) -> Slope | Curve | None:
+        rates = self._rates(upper, lower, size, aim, SHARP if sharp else _FINITE)
+        rate = rates.best() if aim.rate is None else rates.at(aim.rate)
+        return rates.escape if rate is None else Slope(rate.value, rate.found.proof)
+
+    def _escape(self, lower: Poly, size: Poly, aim: Aim) -> Curve | None:
+        return self._rates(lower, lower, size, aim, ROUGH).refute()
+
+    def _rates(self, upper: Poly, lower: Poly, size: Poly, aim: Aim, goal: Goal) -> Rates:
+        floor = 0.0 if aim.decay else -math.inf
+        if aim.rate is not None and not aim.rate.variables:
+            floor = to_float(aim.rate) * (1 - 1e-9)
+        return Rates(upper, size, partial(escapes, quantity=lower, size=size, aim=aim), floor, goal, self.tried)
+
+    def _pieces(self, poly: Poly) -> tuple[Piece, ...]:
+        return tuple(products.pieces(poly, self._bound))
+
+    def _top_eigenvalue(self, form: Poly) -> Poly:
+        return linear.top_eigenvalue(form, form.states)
+
+    def _centre(self, poly: Poly, states: tuple[Atom, ...]) -> tuple[Poly, ...] | None:
+        return frames.centre(poly, states)
+
+    def _walls(self, drift: tuple[Poly, ...], states: tuple[Atom, ...], near: Poly) -> tuple | None:
+        """Heights, each with the forms across which walls stand; no forms means one round wall."""
+        if near.variables or not near:
+            return None
+        if any(RADIUS in entry.variables for entry in drift):
+            layouts: list[tuple[Poly, ...]] = [()]
+        else:
+            frame = frames.simplest_frame(sum((entry * (n + 1) for n, entry in enumerate(drift)), start=ZERO))
+            layouts = [tuple(frame.leave(as_poly(x)) for x in states)]
+        return tuple((near * height, forms) for forms in layouts for height in (1, 2, 8, 64, 4096))
+
+
+def _rises_on_a_ray(poly: Poly) -> bool:
+    """A quick test that saves looking for a bound that does not exist."""
+    for point in _rays(poly.states):
+        try:
+            if goes_to_infinity(curve_through(point, poly.variables).along(poly)):
+                return True
+        except Undecided:
+            continue
+    return False
+
+
+def _rays(states: tuple[Atom, ...]) -> Iterator[dict[Atom, Poly]]:
+    for side in (1, -1) if states else ():
+        yield {x: as_poly(T) * (index + 2) * (1 if x.nonnegative else side) for index, x in enumerate(states)}

@@ -1,0 +1,117 @@
+"""Semidefinite programs, solved in floats by Clarabel and then rounded to something the checker can test."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, collect, term
+from symdiff.proofs.checker.calculus import degree, is_state
+from symdiff.proofs.checker.rules import Range, Squares
+from symdiff.proofs.search.numeric import to_float
+from symdiff.proofs.search.subdivide import Found
+
+_MAX_BASIS = 70
+
+
+def triangle(size: int) -> list[tuple[int, int]]:
+    """The order in which Clarabel stores a symmetric matrix; entries off the diagonal are scaled by sqrt(2)."""
+    return [(i, j) for j in range(size) for i in range(j + 1)]
+
+
+def solve_sdp(
+    cost: np.ndarray, rows: object, limits: np.ndarray, equalities: int, sizes: Sequence[int]
+) -> np.ndarray | None:
+    """Minimise cost.x where limits - rows @ x is `equalities` zeros and then semidefinite matrices of these sizes."""
+    import clarabel
+    from scipy.sparse import csc_matrix
+
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_iter, settings.max_threads = False, 60, 1
+    cones = [clarabel.ZeroConeT(equalities), *map(clarabel.PSDTriangleConeT, sizes)]
+    no_quadratic = csc_matrix((len(cost), len(cost)))
+    solution = clarabel.DefaultSolver(no_quadratic, cost, csc_matrix(rows), limits, cones, settings).solve()
+    return np.array(solution.x) if str(solution.status) in ("Solved", "AlmostSolved") else None
+
+
+def sum_of_squares(poly: Poly) -> Found | None:
+    """Find a bound such that bound - poly is a sum of squares."""
+    top = degree(poly)
+    if top == math.inf or top % 2 or not all(map(is_state, poly.variables)):
+        return None
+    if math.comb(len(poly.states) + int(top) // 2, len(poly.states)) > 4 * _MAX_BASIS:
+        return None
+    target = {monomial: -c for monomial, c in collect(poly, is_state).items() if monomial}
+    basis = _basis(poly, int(top) // 2, target)
+    pairs = _pairs(basis)
+    if len(basis) > _MAX_BASIS or not target.keys() <= pairs.keys():
+        return None
+    scale = max(abs(to_float(c)) for c in target.values())
+    for interior in (1e-5, 1e-8):
+        gram = _solve(len(basis), pairs, {m: to_float(c) / scale for m, c in target.items()}, interior)
+        if gram is None:
+            continue
+        proof = Squares(tuple(basis), _project(gram * scale, pairs, target), Range())
+        try:
+            return Found(proof, proof.bound(poly))
+        except Undecided:
+            continue
+    return None
+
+
+def _pairs(basis: list[Poly]) -> dict[tuple, list[tuple[int, int]]]:
+    """For each monomial, the entries of the Gram matrix that contribute to it."""
+    pairs = defaultdict(list)
+    for i, j in triangle(len(basis)):
+        pairs[next(iter((basis[i] * basis[j]).terms))].append((i, j))
+    return pairs
+
+
+def _basis(poly: Poly, half_degree: int, target: dict[tuple, Poly]) -> list[Poly]:
+    """Monomials up to half the degree, less those whose diagonal entry is forced to be zero."""
+    basis = [ONE]
+    for n in range(1, half_degree + 1):
+        basis += [term(tuple(Counter(c).items())) for c in itertools.combinations_with_replacement(poly.states, n)]
+    while True:
+        alone = [entries[0] for m, entries in _pairs(basis).items() if m and m not in target and len(entries) == 1]
+        forced = {i for i, j in alone if i == j}
+        if not forced:
+            return basis
+        basis = [monomial for i, monomial in enumerate(basis) if i not in forced]
+
+
+def _solve(size: int, pairs: dict[tuple, list], target: dict[tuple, float], interior: float) -> np.ndarray | None:
+    """The Gram matrix with the least constant entry whose eigenvalues are at least `interior`."""
+    from scipy.sparse import identity, lil_matrix, vstack
+
+    place = {entry: index for index, entry in enumerate(triangle(size))}
+    monomials = [monomial for monomial in pairs if monomial]
+    matching = lil_matrix((len(monomials), len(place)))
+    for row, monomial in enumerate(monomials):
+        for i, j in pairs[monomial]:
+            matching[row, place[i, j]] = 1 if i == j else math.sqrt(2)
+    limits = [target.get(monomial, 0.0) for monomial in monomials] + [-interior * (i == j) for i, j in place]
+    rows = vstack([matching, -identity(len(place))])
+    packed = solve_sdp(np.eye(1, len(place))[0], rows, np.array(limits), len(monomials), [size])
+    if packed is None:
+        return None
+    gram = np.zeros((size, size))
+    for (i, j), index in place.items():
+        gram[i, j] = gram[j, i] = packed[index] / (1 if i == j else math.sqrt(2))
+    return gram
+
+
+def _project(gram: np.ndarray, pairs: dict[tuple, list], target: dict[tuple, Poly]) -> list[list[Poly]]:
+    """Round, then put each monomial's error into one of its entries, so that the identity holds exactly."""
+    unit = 2.0 ** (math.floor(math.log2(np.abs(np.diag(gram)[1:]).max())) - 38)
+    exact = [[as_poly(float(entry)) for entry in row] for row in np.round(gram / unit) * unit]
+    for monomial, entries in pairs.items():
+        if monomial:
+            error = target.get(monomial, ZERO) - sum(exact[i][j] * (1 if i == j else 2) for i, j in entries)
+            i, j = entries[0]
+            exact[i][j] = exact[j][i] = exact[i][j] + error / (1 if i == j else 2)
+    return exact

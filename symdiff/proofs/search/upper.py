@@ -1,0 +1,273 @@
+"""Look for a proof that an expression is bounded above, trying the cheapest and sharpest rules first."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from symdiff.proofs.checker import intervals as iv
+from symdiff.proofs.checker import rules
+from symdiff.proofs.checker.algebra import ONE, Poly, Undecided, as_poly, total
+from symdiff.proofs.checker.calculus import all_atoms, degree, is_parameter, is_state, softmax_weights
+from symdiff.proofs.checker.numbers import greatest, rounded
+from symdiff.proofs.checker.rules import Product, Proof, norm_squared
+from symdiff.proofs.checker.solver import Solver
+from symdiff.proofs.search import frames, linear, products
+from symdiff.proofs.search.numeric import highest_value, to_float
+from symdiff.proofs.search.phases import phases_of
+from symdiff.proofs.search.squares import sum_of_squares
+from symdiff.proofs.search.subdivide import Found, Goal, subdivide
+
+SHARP = Goal(tolerance=0.02, work=150_000)
+ROUGH = Goal(tolerance=0.25, work=25_000)
+
+_MAX_STATES_FOR_CELLS = 4
+_MAX_STATES_FOR_Z3 = 5
+
+Step = Callable[[Poly], Found | None]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings of one search.
+
+    `margin` guesses how much of |x|**2 the expression can spare; with none, it is taken to be on its threshold.
+    `thorough` allows sums of squares and z3.
+    """
+
+    goal: Goal = SHARP
+    margin: float = 0.0
+    thorough: bool = False
+    tried: set[str] = field(default_factory=set)
+
+    def bound(self, poly: Poly) -> Found | None:
+        try:
+            return self._bound(poly)
+        except Undecided:
+            return None
+
+    def is_sharp(self, found: Found) -> bool:
+        loose = replace(self.goal, tolerance=4 * self.goal.tolerance)
+        return to_float(found.bound) <= loose.level(found.reached)
+
+    def _bound(self, poly: Poly) -> Found | None:
+        self.tried.add("exact algebra")
+        if any(map(is_parameter, poly.variables)):
+            return self._parametric(poly)
+        if degree(poly) <= 2 and all(map(is_state, poly.variables)) and not any(x.nonnegative for x in poly.states):
+            bound = rules.Quadratic().bound(poly)
+            return Found(rules.Quadratic(), bound, to_float(bound))
+        pieces = rules.blocks(poly)
+        if sum(bool(states) for states, _ in pieces) > 1:
+            return self._separate([block for _, block in pieces])
+        frame = frames.simplest_frame(poly)
+        if frame.old:
+            return frame.wrap(self._bound(frame.enter(poly)))
+        if len(poly.states) <= 1:
+            return _first([self._evident, self._cells, self._periodic, self._solver], poly)
+        found = _first([self._evident, self._radial], poly)
+        if found is None and len(poly.states) == 2:
+            found = self._cells(poly)
+            if self.goal.tolerance < ROUGH.tolerance and not (found and self.is_sharp(found)):
+                found = _lowest([found, self._refined(poly)])
+        return found or self._rough(poly)
+
+    def _parametric(self, poly: Poly) -> Found | None:
+        """Parameters inside a function are left to range over all their values."""
+        proofs: dict[Poly, Proof] = {}
+        for _, part in rules.signed_coefficients(poly):
+            found = Found(rules.Range(), ONE) if any(map(is_parameter, part.variables)) else self.bound(part)
+            if found is None:
+                return None
+            proofs[part] = found.proof
+        return Found(rules.Coefficients(proofs), rules.Coefficients(proofs).bound(poly))
+
+    def _evident(self, poly: Poly) -> Found | None:
+        """One interval evaluation, if a point comes close to it."""
+        if iv.enclose(poly)[1] == math.inf or not poly.states:
+            return None
+        found = Found(rules.Range(), rules.Range().bound(poly), highest_value(poly))
+        return found if to_float(found.bound) <= self.goal.level(found.reached) else None
+
+    def _separate(self, pieces: list[Poly]) -> Found | None:
+        shared = self.goal.offset + sum(float(piece.constant_term) for piece in pieces)
+        search = replace(self, goal=replace(self.goal, offset=shared / len(pieces)))
+        counts, found = Counter(pieces), {}
+        for piece in counts:
+            if (result := search.bound(piece)) is None:
+                return None
+            found[piece] = result
+        proof = rules.Separate({piece: result.proof for piece, result in found.items()})
+        bound = total(found[piece].bound * count for piece, count in counts.items())
+        return Found(proof, bound, sum(found[piece].reached * count for piece, count in counts.items()))
+
+    def _cells(self, poly: Poly) -> Found | None:
+        self.tried.add("interval subdivision")
+        return subdivide(poly, self.goal) if len(poly.states) <= _MAX_STATES_FOR_CELLS else None
+
+    def _refined(self, poly: Poly) -> Found | None:
+        """A rough bound with some margin to spare confines the maximum to a ball, which is then subdivided."""
+        if not self.margin:
+            return None
+        margin = rounded(self.margin / 2, 2)
+        tail = replace(self, goal=ROUGH, margin=self.margin / 2)._rough(poly + margin * norm_squared(poly.states))
+        return tail and subdivide(poly, self.goal, margin, tail)
+
+    def _rough(self, poly: Poly) -> Found | None:
+        search = replace(self, goal=replace(ROUGH, offset=self.goal.offset))
+        if degree(poly) < math.inf:
+            steps = [search._young, search._polar, search._cells, search._squares, search._solver]
+        else:
+            steps = [search._mixture, search._polar, search._majorise, search._cells, search._periodic, search._solver]
+        if len(poly.states) == 2 and self.goal.tolerance < ROUGH.tolerance:
+            steps.remove(search._cells)
+        found = _first(steps, poly)
+        if found is None and iv.enclose(poly)[1] < math.inf:
+            found = Found(rules.Range(), rules.Range().bound(poly))
+        if found is not None and self.goal.tolerance < ROUGH.tolerance:
+            return replace(found, reached=highest_value(poly))
+        return found
+
+    def _radial(self, poly: Poly) -> Found | None:
+        return self._polar(poly, directions=1)
+
+    def _polar(self, poly: Poly, directions: float = math.inf) -> Found | None:
+        """Polar coordinates for the quadratic that the atoms depend on, leaving at most so many `directions`."""
+        states = poly.states
+        squares = frames.quadric(poly)
+        if squares is None or any(x.nonnegative for x in states):
+            return None
+        frame = frames.frame_of([root for _, root in squares], states) if frames.is_moved(squares) else frames.SAME
+        weights = {x: weight for x, (weight, _) in zip(states, squares, strict=True)}
+        polar = rules.to_polar(frame.enter(poly), weights)
+        if len(polar.variables - poly.variables - {rules.RADIUS}) > directions:
+            return None
+        self.tried.add("polar coordinates")
+        goal = self.goal if directions == 1 else replace(self.goal, work=self.goal.work // 5)
+        found = replace(self, goal=goal, thorough=self.thorough and directions == 1).bound(polar)
+        return frame.wrap(_under(lambda proof: rules.Polar(weights, proof), found))
+
+    def _periodic(self, poly: Poly) -> Found | None:
+        phases = phases_of(poly)
+        if not phases or len(phases) + len(poly.variables) > 4:
+            return None
+        found = self.bound(rules.free_phase(poly, phases[0]))
+        return _under(lambda proof: rules.Periodic(phases[0], proof), found)
+
+    def _young(self, poly: Poly) -> Found | None:
+        unmixed = rules.unmixed(poly)
+        return None if unmixed == poly else _under(rules.Young, replace(self, thorough=False).bound(unmixed))
+
+    def _mixture(self, poly: Poly) -> Found | None:
+        simplices = [atom for atom in poly.atoms if atom.kind == "step" or softmax_weights(atom)]
+        for atom in simplices if len(simplices) <= 3 or len(softmax_weights(simplices[0])) > 2 else ():
+            try:
+                corners = rules.vertices(poly, atom)
+            except Undecided:
+                continue
+            self.tried.add("mixture weights")
+            found = list(_while_found(self.bound, corners))
+            if len(found) < len(corners):
+                return None
+            return Found(rules.Mixture(atom, tuple(f.proof for f in found)), greatest(f.bound for f in found))
+        return None
+
+    def _majorise(self, poly: Poly) -> Found | None:
+        """Bound each ridge on its own, or else replace it by a polynomial."""
+        self.tried.add("bounded factors")
+        ridges = list(products.ridges(poly))
+        inner = replace(self, goal=ROUGH, margin=0.0, thorough=False)
+        parts: list[tuple[Poly, Found]] = []
+        terms: list[Product] = []
+        for across, ridge, forms in ridges:
+            alone = len(ridges) == 1 and not frames.polynomial_part(poly).states
+            if across == ONE and not alone and (part := self._aside(ridge, forms, len(ridges), inner)):
+                parts.append(part)
+            elif (found := products.as_products(across, ridge, inner._simple_bound)) is not None:
+                terms += found
+            else:
+                return None
+        balanced = tuple((product, self._balance(product, len(terms))) for product in terms)
+        rest = rules.without_products(poly - total(part for part, _ in parts), terms)
+        rest += total(product.majorant(balance) for product, balance in balanced)
+        result = self.bound(rest) if degree(rest) < math.inf and all(map(is_state, rest.variables)) else None
+        if result is None:
+            return None
+        proof = rules.Split(tuple((part, f.proof) for part, f in parts), rules.Majorise(balanced, result.proof))
+        return Found(proof, total([result.bound, *(f.bound for _, f in parts)]))
+
+    def _simple_bound(self, poly: Poly) -> Found | None:
+        """Bound a factor without splitting it up again."""
+        frame = frames.simplest_frame(poly)
+        steps: list[Step] = [self._evident, self._polar] if len(frame.enter(poly).states) > 1 else []
+        return frame.wrap(_first([*steps, self._cells], frame.enter(poly)))
+
+    def _aside(self, ridge: Poly, forms: list[Poly], count: int, inner: Search) -> tuple[Poly, Found] | None:
+        """Bound a ridge above, if need be after lending it a share of the margin."""
+        if len(forms) > 2 and frames.quadric(ridge) is None:
+            return None
+        squares = frames.inner_quadric(ridge) or [(ONE, form) for form in forms]
+        shape = total(weight * root * root for weight, root in squares)
+        trace = sum(to_float(row[i]) for i, row in enumerate(linear.quadratic_matrix(shape, shape.states)))
+        for share in (0.0, self.margin / (2 * count * trace)) if self.margin and trace else (0.0,):
+            part = ridge - rounded(share, 2) * shape
+            if found := inner._simple_bound(part):
+                return part, found
+        return None
+
+    def _balance(self, product: Product, count: int) -> Poly:
+        """Make both squares alike if their degrees are, and else spend only a share of the margin on the higher."""
+        if degree(product.left) == degree(product.right):
+            return products.even_balance(product)
+        radius = to_float(product.limits()[1]) or 1.0
+        return rounded((self.margin or 0.01) / (count * radius * products.weight(product.left)), 2)
+
+    def _squares(self, poly: Poly) -> Found | None:
+        if not self.thorough:
+            return None
+        self.tried.add("sums of squares")
+        return sum_of_squares(poly)
+
+    def _solver(self, poly: Poly) -> Found | None:
+        unknowns = [atom for atom in all_atoms(poly) if atom.variables]
+        if not self.thorough or len(unknowns) > _MAX_STATES_FOR_Z3 or len(poly.terms) > 150:
+            return None
+        self.tried.add("z3")
+        reached = highest_value(poly)
+        if not abs(reached) < 1e15:
+            return None
+        # z3 is much faster when nothing is left of the constant term.
+        exact = [as_poly(poly.constant_term)] if reached <= float(poly.constant_term) + 1e-9 else []
+        for level in [*exact, *(rounded(reached + (abs(reached) + 1e-6) * step, 3, math.ceil) for step in (0.02, 1e6))]:
+            try:
+                return Found(Solver(level), Solver(level).bound(poly), reached)
+            except Undecided:
+                continue
+        return None
+
+
+def _first(steps: Iterable[Step], poly: Poly) -> Found | None:
+    for step in steps:
+        try:
+            if (found := step(poly)) is not None:
+                return found
+        except Undecided:
+            continue
+    return None
+
+
+def _while_found(step: Step, polys: Iterable[Poly]) -> Iterable[Found]:
+    for poly in polys:
+        if (found := step(poly)) is None:
+            return
+        yield found
+
+
+def _lowest(results: Iterable[Found | None]) -> Found | None:
+    return min(filter(None, results), key=lambda found: to_float(found.bound), default=None)
+
+
+def _under(rule: Callable[[Proof], Proof], found: Found | None) -> Found | None:
+    return found and Found(rule(found.proof), found.bound, found.reached)
