@@ -91,7 +91,7 @@ class ExactForm:
 
     def partial(self, expr: Expr, i: Any) -> Expr:
         """The derivative by x[i], almost everywhere."""
-        return self._write(self._derived.partial(self._read(expr), self._read(i)))
+        return self._write(settle(self._derived.partial(self._read(expr), self._read(i))))
 
     def generator(self, g: Expr) -> Expr:
         return self._write(tidy(settle(self._derived.generator(self._read(g))), self._symbols.state))

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symdiff.tensor.nodes import Element, Expr, Reduction, leaves, walk
+from symdiff.tensor.nodes import Element, Expr, Reduction, leaves, rewrite, walk
 from symdiff.tensor.tidy import expands_cheaply
 
 _STAIRCASES = (sp.floor, sp.ceiling, sp.Mod)
@@ -45,7 +45,35 @@ def find_jump(expr: Expr, variable: Expr) -> Expr | None:
             return None
         return next(iter(suspects), node)
 
-    return visit(expr)
+    return visit(rewrite(expr, lambda node: _with_plain_sign(node, variable)) if expr.has(sp.Abs) else expr)
+
+
+def _with_plain_sign(node: Expr, variable: Expr) -> Expr:
+    """Write a quotient such as x/|x| or sin(x)/|x| with the sign that it hides. A pole, such as 1/|x|, hides none."""
+    powers = (
+        [factor.as_base_exp() for factor in sp.Mul.make_args(node) if variable in leaves(factor)] if node.is_Mul else []
+    )
+    if len(powers) < 2 or not any(exponent.is_negative and not base.is_positive for base, exponent in powers):
+        return node
+    for base, exponent in powers:
+        if isinstance(base, sp.Abs) and exponent.is_odd:
+            (inner,) = base.args
+            smooth = node / base**exponent * inner**exponent
+            if _has_no_pole(smooth, inner, variable):
+                return sp.sign(inner) * smooth
+    return node
+
+
+def _has_no_pole(expr: Expr, argument: Expr, variable: Expr) -> bool:
+    """Whether an expression is seen to stay finite somewhere that `argument` vanishes."""
+    (expr, argument), unknowns = _in_unknowns(sp.Tuple(expr, argument), variable)
+    for root in _roots(argument, unknowns) or []:
+        try:
+            if not _limit(expr, sp.sign(argument, evaluate=False), root, 1).has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+                return True
+        except (TypeError, ValueError, NotImplementedError):  # SymPy could not take the limit
+            continue
+    return expands_cheaply(expr) and sp.cancel(expr).as_numer_denom()[1].is_zero is False
 
 
 def _argument(switch: Expr) -> Expr:
@@ -56,12 +84,16 @@ def _value(switch: Expr, side: int) -> Expr:
     return switch.func(side, 0) if isinstance(switch, Relational) else switch.func(side)
 
 
-def _joins(expr: Expr, variable: Expr) -> bool:
+def _in_unknowns(expr: Expr, variable: Expr) -> tuple[Expr, set[Expr]]:
+    """The expression with a symbol for each read and each sum, and those symbols that move with the variable."""
     opaque = [node for node in walk(expr) if isinstance(node, Element | Reduction) or node == variable]
     moving = {node: sp.Dummy(real=True) for node in opaque if variable in leaves(node)}
     fixed = {node: sp.Dummy(real=True, positive=node.is_positive) for node in opaque if node not in moving}
-    expr = expr.xreplace(moving | fixed)
-    unknowns = set(moving.values())
+    return expr.xreplace(moving | fixed), set(moving.values())
+
+
+def _joins(expr: Expr, variable: Expr) -> bool:
+    expr, unknowns = _in_unknowns(expr, variable)
     parts = [node for node in walk(expr) if not leaves(node).isdisjoint(unknowns)]
     if any(isinstance(node, _STAIRCASES) for node in parts):
         return False
@@ -74,6 +106,10 @@ def _joins(expr: Expr, variable: Expr) -> bool:
 
 
 def _roots(argument: Expr, unknowns: set[Expr]) -> list[Root] | None:
+    factors = [factor for factor in sp.Mul.make_args(argument) if not leaves(factor).isdisjoint(unknowns)]
+    if len(factors) > 1 and not any(factor.is_Pow and not factor.exp.is_positive for factor in factors):
+        each = [_roots(factor, unknowns) for factor in factors]
+        return None if None in each else [root for roots in each for root in roots or []]
     present = sorted(leaves(argument) & unknowns, key=sp.default_sort_key)
     for unknown in present:
         if argument.count(unknown) == 1 and (roots := _isolate(argument, sp.S.Zero, unknown, ())) is not None:

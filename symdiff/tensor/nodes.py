@@ -166,8 +166,15 @@ class Total(Reduction):
     def over(cls, loop: Loop, body: Expr) -> Expr:
         outside, inside = split_factors(body, lambda factor: loop.index in leaves(factor))
         if inside == 1 and not any(isinstance(leaf, Index) for leaf in leaves(sp.S(loop.stop - loop.start))):
-            return outside * (loop.stop - loop.start)
+            return outside * _count(sp.S(loop.stop - loop.start))
         return outside * super().over(loop, inside)
+
+
+def _count(length: Expr) -> Expr:
+    """The number of terms in a range, which is empty if it runs backwards. A size is taken to be at least 1."""
+    constant, rest = length.as_coeff_Add()
+    grows = all(term.as_coeff_Mul()[0] >= 0 for term in sp.Add.make_args(rest))
+    return length if grows and constant >= (0 if rest == 0 else -1) else sp.Max(0, length)
 
 
 class Product(Reduction):

@@ -24,7 +24,8 @@ def exact(value: Any) -> Expr:
     if isinstance(value, sp.Float) and mpmath.mpf(number)._mpf_ != value._mpf_:
         return sp.Rational(Fraction(str(value)))
     simple = Fraction(number).limit_denominator(_SIMPLE_DENOMINATOR)
-    return sp.Rational(*(simple if float(simple) == number else Decimal(repr(number))).as_integer_ratio())
+    is_simple = float(simple) == number and not number.is_integer()
+    return sp.Rational(*(simple if is_simple else Decimal(repr(number))).as_integer_ratio())
 
 
 def as_sympy(value: Any, what: str) -> Expr:

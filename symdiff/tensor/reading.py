@@ -172,8 +172,8 @@ class Reader:
             bound = {index for inner in value.atoms(sp.Sum, sp.Product) for index in inner.variables}
             if leaked := (bound & condition.free_symbols) - {*node.variables, *self.scope}:
                 raise ModelError(
-                    f"SymPy has moved the condition {condition} out of the inner sum over {leaked.pop()}, which changes "
-                    "its meaning. Write that Piecewise with limits, Max, Heaviside or KroneckerDelta instead."
+                    f"SymPy has moved the condition {condition} out of the inner sum over {leaked.pop()}, which "
+                    "changes its meaning. Write that Piecewise with limits, Max, Heaviside or KroneckerDelta instead."
                 )
 
 

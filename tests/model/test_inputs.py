@@ -35,6 +35,9 @@ def shown_drift(model, point):
         (x**2 * sp.sign(x) + sp.Max(x, 1) + sp.Min(x, 3), x, [2], [-6]),
         (Sum(sp.sin(X3[i]) + sp.sin(X3[i]) ** 2, (i, 0, 2)), X3, [1, 1, 1], [-1.44959973] * 3),
         (log(1 + (X2.T * X2)[0, 0]), X2, [1, 2], [-1 / 3, -2 / 3]),
+        (x * y * sp.sign(x * y), [x, y], [1, -2], [-2, 1]),
+        (y / Abs(x), [x, y], [-2, 1], [-1 / 4, -1 / 2]),
+        (Piecewise((x / Abs(x), Abs(x) > 1), (x, True)), x, [0.5], [-1]),
         (10**20 * x**2 / 2, x, [1e-20], [-1]),
         (x ** sp.Rational(4, 3), x, [8], [-8 / 3]),
         (x**2 / 2 + log(1 + exp(x)), x, [800], [-801]),
@@ -113,7 +116,14 @@ def test_shapes_of_sigma():
 def test_numpy_values_and_floats_are_read_as_typed():
     model = gibbs(s, (x, y), gamma=np.float32(2), sigma=np.array([1.0, 2.0]), stream=np.array([[0, 0.1], [-0.1, 0]]))
     assert model.drift == sp.Matrix([-x - y / 10, x / 10 - 4 * y])
+    assert gibbs(1e23 * x, x).drift[0] == -(10**23)
     assert gibbs(0.1 * x**2, x, gamma=0.3).drift == sp.Matrix([-x / 5])
+
+
+def test_a_range_that_runs_backwards_is_empty():
+    model = gibbs(over(X[0] ** 2 + X[i] ** 2, first=3), X)
+    assert list(kernel_drift(model, [1, 1])) == [0, 0]
+    assert list(kernel_drift(gibbs(over(X[0] ** 2, first=3), X), [1, 1])) == [0, 0]
 
 
 def test_degenerate_noise():
@@ -176,6 +186,8 @@ leaked = over(log(1 + over(Piecewise((X[j], sp.Ne(i, j)), (0, True)), j) ** 2))
 REFUSALS = {
     r"sigma jumps.*Heaviside\(x\)": lambda: gibbs(x**2 / 2, x, sigma=sqrt(1 + Heaviside(x))),
     "f jumps.*Piecewise": lambda: gibbs(Piecewise((x, x > 1), (0, True)), x),
+    r"sigma jumps.*sign\(x\)": lambda: gibbs(x**2, x, sigma=2 + x / Abs(x)),
+    r"f jumps.*sign\(x - y\)": lambda: gibbs(sp.sin(x - y) / Abs(x - y), [x, y]),
     "f jumps.*floor": lambda: gibbs(sp.floor(x) + x**2, x),
     "stream jumps": lambda: gibbs(s, [x, y], stream=[[0, sp.sign(x)], [-sp.sign(x), 0]]),
     "gradient of g jumps": lambda: gibbs(x**2, x).generator(Abs(x)),
