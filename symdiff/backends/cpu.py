@@ -37,9 +37,7 @@ def choose_target(dtype: str, chains: int | None) -> Target:
 
 def print_stepper(program: Stepper, target: Target) -> Printed:
     """A module that defines `advance`."""
-    blocks = f"{target.dtype}[:, :, ::1]"
-    types = f"{blocks}, float64[:, :, ::1], float64[:, :, ::1], {blocks}, {blocks}, float64[:, ::1]"
-    types += f", {target.dtype}[::1], uint64, uint64, int64, int64, int64, int64, float64"
+    types = frame.argument_types(target.dtype, scratch=f"{target.dtype}[::1]")
     moving = [buffer for buffer in program.body.stored if CHAIN in buffer.depends]
     local = frame.local_buffers(program, moving)
     cpu = _Cpu(program, target)

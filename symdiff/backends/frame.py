@@ -46,6 +46,13 @@ class Dialect(Protocol):
         """Define `name` as the rows of the current step's normals, supplied or drawn."""
 
 
+def argument_types(dtype: str, *, scratch: str) -> str:
+    """The Numba types of `ARGUMENTS`."""
+    blocks, doubles = f"{dtype}[:, :, ::1]", "float64[:, :, ::1]"
+    arrays = f"{blocks}, {doubles}, {doubles}, {blocks}, {blocks}, float64[:, ::1], {scratch}"
+    return f"{arrays}, uint64, uint64, int64, int64, int64, int64, float64"
+
+
 def local_buffers(program: Program, candidates: list[Buffer]) -> list[Buffer]:
     """The buffers that are small enough for private memory."""
     rows = [buffer for buffer in candidates if buffer in program.rows]

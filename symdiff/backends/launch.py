@@ -26,7 +26,7 @@ noise : dtype, (last_step - first_step) * noise_dim rows
     Supplied normals, or no rows at all to draw them.
 schedule : float64, shape (last_step - first_step, 3 + len(scheduled))
     Read only if `follows_schedule`: a step's size, its start and end times, then the scheduled parameters.
-scratch : dtype, flat, `scratch_size` elements (on CUDA, that many for each chain)
+scratch : dtype, flat, `scratch_size` elements (on CUDA, shape (scratch_size, threads of the grid))
     Private to one call at a time; its contents do not matter.
 
 seed and first_chain are uint64, step_size is float64, and the other scalars are int64.
