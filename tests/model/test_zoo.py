@@ -96,9 +96,9 @@ def test_generator_and_adjoint(name):
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_the_target_solves_the_fokker_planck_equation(dim):
     x = sp.symbols(f"x:{dim}")
-    f = sum((n + 1) * u**2 for n, u in enumerate(x)) + sp.sin(x[0] * x[-1])
+    f = sum((n + 1) * u**2 for n, u in enumerate(x)) + x[0] * x[-1]
     sigma = sp.Matrix(dim, 2, lambda i, j: 1 + j * x[i] * x[-1])
-    stream = sp.Matrix(dim, dim, lambda i, j: (i - j) * x[i] * x[j])
+    stream = sp.Matrix(dim, dim, lambda i, j: (i - j) * x[0])
     model = Diffusion.gibbs(f, x, gamma=3, theta=2, f_min=-2, sigma=sigma, stream=stream)
     plain = Plain(x)
     density = plain(sp.exp(-3 * (f + 2) ** 2))

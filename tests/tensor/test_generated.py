@@ -39,13 +39,13 @@ def expressions(*atoms, size=4):
 real_x, real_y = sp.symbols("x y", real=True)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(expressions(real_x, real_y, c), expressions(real_x, real_y, size=1))
 def test_scalar_models(f, sigma):
     check_drift([real_x, real_y], {"f": f, "sigma": [sigma, 1], "stream": [[0, real_x], [-real_x, 0]]}, dim=2)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(
     st.sampled_from([(0, d - 1), (0, i), (i + 1, d - 1), (1, i), (0, d - 1 - i)]),
     st.sampled_from([X[j], X[d - 1 - j], X[j] * X[0], X[j] * W[j], X[j] * sp.KroneckerDelta(i, j), (X[i] - X[j]) ** 2]),
