@@ -22,7 +22,7 @@ from symdiff.proofs.checker.source import Source
 from symdiff.proofs.checker.system import TIME
 
 # Sums are written out first for a model this small, and as a last resort for one this large: (dimension, terms).
-_SMALL, _LARGE = (3, 40), (60, 5_000)
+_SMALL, _LARGE = (3, 40), (60, 600)
 
 
 @dataclass(frozen=True)
@@ -123,14 +123,13 @@ def to_user(poly: Poly, source: Source) -> sp.Expr:
 
 
 def _tidied(expr: sp.Expr) -> sp.Expr:
-    """Roots of perfect squares in the parameters are easier to read when factored."""
+    """Short roots and denominators in the parameters are easier to read when factored."""
 
-    def is_root(node: sp.Basic) -> bool:
-        return bool(node.is_Pow and node.exp == sp.S.Half and node.base.free_symbols and len(node.base.args) <= 6)
+    def is_short_power(node: sp.Basic) -> bool:
+        is_sum = node.is_Pow and node.base.is_Add and node.base.free_symbols
+        return bool(is_sum and len(node.base.args) <= 6 and node.base.is_rational_function())
 
-    return expr.replace(
-        lambda node: is_root(node) and node.base.is_rational_function(), lambda n: sp.sqrt(n.base.factor())
-    )
+    return expr.replace(is_short_power, lambda node: node.base.factor() ** node.exp)
 
 
 def _condition(conditions: tuple[Condition, ...], source: Source) -> sp.Basic:

@@ -37,7 +37,7 @@ class Atom(str):
 
     The kinds of variable are "state" (ranges over the line or half-line, and is followed to infinity), "box" (ranges
     over `lo`..`hi`), "direction" (a coordinate of a unit vector) and "parameter" (an unknown constant, which exceeds
-    `lo` strictly if `positive`). A parameter with `choices` is the greatest of them, or the least if `side` is -1.
+    `lo` strictly if `positive`). A box may have exact `ends` within those. A parameter with `choices` is the greatest of them, or the least if `side` is -1.
     """
 
     kind: str
@@ -49,6 +49,7 @@ class Atom(str):
     nonnegative: bool = False
     choices: tuple[Poly, ...] = ()
     side: int = 1
+    ends: tuple[Poly | None, Poly | None] = (None, None)
     root: Any = None
     minimal_polynomial: tuple[int, ...] = ()
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, total
-from symdiff.proofs.checker.calculus import degree, derivative
+from symdiff.proofs.checker.calculus import degree, derivative, is_zero, tidy
+from symdiff.proofs.checker.envelopes import radial_form
 from symdiff.proofs.checker.inequalities import DECAY, GROWTH, Aim, decide
 from symdiff.proofs.checker.limits import Curve, T, limit
 from symdiff.proofs.checker.numbers import at_least, greatest, root_at_least
 from symdiff.proofs.checker.parametric import Condition, Line, open_conditions
-from symdiff.proofs.checker.rules import blocks, highest, require
+from symdiff.proofs.checker.ranges import highest
+from symdiff.proofs.checker.rules import RADIUS, blocks, require
+from symdiff.proofs.checker.shells import Shells
 from symdiff.proofs.checker.source import Source
 from symdiff.proofs.checker.system import System
 
@@ -30,13 +36,13 @@ class Finding:
 def dissipativity(source: Source, alpha: Any = None) -> Finding:
     """𝒜V <= -alpha*V + beta, where V is the source's extra function, or else |x|**2."""
     system = source.system
+    aim = DECAY if alpha is None else Aim(rate=source.read(source.view.from_user(alpha)))
     if source.extra is None:
-        quantity, size = 2 * system.dot(system.x, system.drift) + system.trace, system.size
+        size, quantity = system.size, 2 * system.dot(system.x, system.drift) + system.trace
+        answer = _decide(system, lambda: quantity, aim, _outward, len(system.x) > 2 and _has_profiles(system))
     else:
         size = source.read(source.extra)
-        quantity = generator(system, size, source)
-    aim = DECAY if alpha is None else Aim(rate=source.read(source.view.from_user(alpha)))
-    answer = decide(system, quantity, size, aim)
+        answer = decide(system, generator(system, size, source), size, aim)
     if isinstance(answer, Curve):
         return Finding(False, "escape" if alpha is None else "rate too high", curve=answer)
     if answer is None:
@@ -45,6 +51,45 @@ def dissipativity(source: Source, alpha: Any = None) -> Finding:
     ground = "drift condition" if source.extra is None or _is_coercive(system, size) else "drift condition alone"
     conditions = answer.conditions if aim.decay else open_conditions([*answer.conditions, Condition(answer.rate)])
     return Finding(True, ground, {"alpha": answer.rate, "beta": at_least(answer.level)}, conditions)
+
+
+def _decide(
+    system: System, quantity: Callable[[], Poly], aim: Aim, majorant: Callable[[System], Poly], shells_first: bool
+) -> Line | Curve | None:
+    """Decide a quantity as it is, or else through a majorant in the radius, which can only prove."""
+
+    def on_shells() -> Line | None:
+        if len(system.x) < 2 or not all(set(entry.states) <= set(system.x) for entry in system.drift + system.noise):
+            return None
+        try:
+            answer = decide(system, majorant(system), as_poly(RADIUS) ** 2, aim)
+        except Undecided:
+            return None
+        return answer if isinstance(answer, Line) else None
+
+    if shells_first and (line := on_shells()) is not None:
+        return line
+    return decide(system, quantity(), system.size, aim) or on_shells()
+
+
+def _has_profiles(system: System) -> bool:
+    """Whether the noise varies with the radius alone, while the drift is not symmetric."""
+    if not system.trace.states or radial_form(system.trace, system.x) is None:
+        return False
+    return radial_form(system.dot(system.x, system.drift), system.x) is None
+
+
+def _outward(system: System) -> Poly:
+    return 2 * Shells(system.drift, system.x, system.evidence).outward() + _noise_squared(system)
+
+
+def _drift_squared(system: System) -> Poly:
+    return Shells(system.drift, system.x, system.evidence).norm() ** 2
+
+
+def _noise_squared(system: System) -> Poly:
+    radial = radial_form(system.trace, system.x)
+    return radial[0] if radial else Shells(system.noise, system.x, system.evidence).norm() ** 2
 
 
 def generator(system: System, function: Poly, source: Source) -> Poly:
@@ -74,8 +119,9 @@ def growth(source: Source) -> Finding:
     """|b|**2 <= b0 + b2*|x|**2 and tr a <= t0 + t2*|x|**2, from which the other constants follow."""
     system = source.system
     lines = []
-    for name, quantity in (("drift", system.dot(system.drift, system.drift)), ("noise", system.trace)):
-        answer = decide(system, quantity, system.size, GROWTH)
+    for name, entries, majorant in (("drift", system.drift, _drift_squared), ("noise", system.noise, _noise_squared)):
+        shells_first = any(degree(entry) == math.inf for entry in entries)
+        answer = _decide(system, partial(system.dot, entries, entries), GROWTH, majorant, shells_first)
         if isinstance(answer, Curve):
             return Finding(False, f"superlinear {name}", curve=answer)
         lines.append(answer)
@@ -112,7 +158,7 @@ def invariance(source: Source) -> Finding:
             row = {j: system.covariance(i, j) + (stream[i][j] if stream else ZERO) for j in size}
             flux = total(m * score[j] + system.sums.partial(m, system.x[j]) for j, m in row.items() if m)
             residuals.append(flux - 2 * system.drift[i])
-    require(all(map(system.sums.is_zero, residuals)), "the flux of p was not shown to be free of divergence")
+    require(all(map(is_zero, residuals)), "the flux of p was not shown to be free of divergence")
     return Finding(True, "no flux")
 
 
@@ -140,7 +186,7 @@ def integrability(source: Source) -> Finding:
 def _integrable(system: System, log_density: Poly) -> Finding | None:
     """With s = x·∇log p + d, p falls faster than |x|**-d along every ray if s stays below some -ε far out."""
     slope = system.along(log_density, radially=True)
-    excess = (slope + system.dim) * (1 + system.size)
+    excess = tidy((slope + system.dim) * (1 + system.size))
     conditional = None
     for quantity in (log_density, slope, excess):
         answer = decide(system, quantity, system.size, DECAY, sharp=False)

@@ -24,7 +24,7 @@ from symdiff.proofs.checker.algebra import (
 )
 from symdiff.proofs.checker.calculus import HALF, is_parameter, is_state, order
 from symdiff.proofs.checker.evidence import Evidence
-from symdiff.proofs.checker.numbers import at_least, at_most, ramp
+from symdiff.proofs.checker.numbers import at_least, at_most, ramp, ranged
 from symdiff.proofs.checker.rules import RADIUS, irregular_part, require, to_polar
 
 
@@ -54,7 +54,7 @@ def majorant(poly: Poly, evidence: Evidence) -> Poly:
                 if lo is None or hi is None:
                     group += polynomial * factor
                 else:
-                    group += polynomial * variable(f"factor {number}", "box", iv.enclose(lo)[0], iv.enclose(hi)[1])
+                    group += polynomial * ranged(number, iv.enclose(lo)[0], iv.enclose(hi)[1])
         parts += [(monomial, c * term(scale)) for monomial, c in collect(group, _varies).items()]
     # Two groups may number their factors alike, so only regular terms are merged.
     regular = total(term(monomial) * c for monomial, c in parts if not irregular_part(monomial))

@@ -8,6 +8,7 @@ from typing import Any
 from symdiff.proofs.checker import quadratic
 from symdiff.proofs.checker.algebra import ZERO, Poly, Undecided, collect, total
 from symdiff.proofs.checker.calculus import degree, is_state
+from symdiff.proofs.checker.numbers import at_least
 from symdiff.proofs.checker.rules import norm_squared, require, require_defined
 
 Question = tuple[Hashable, ...]
@@ -41,7 +42,7 @@ class Evidence:
         question = "upper", poly, sharp
         proof = self.ask(*question)
         if question not in self._bounds:
-            self._bounds[question] = None if proof is None else proof.bound(poly)
+            self._bounds[question] = None if proof is None else at_least(proof.bound(poly))
         return self._bounds[question]
 
     def lower(self, poly: Poly, sharp: bool = True) -> Poly | None:

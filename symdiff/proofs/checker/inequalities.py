@@ -11,8 +11,10 @@ from symdiff.proofs.checker.algebra import ZERO, Poly, Undecided, as_poly, colle
 from symdiff.proofs.checker.calculus import is_parameter
 from symdiff.proofs.checker.evidence import Evidence
 from symdiff.proofs.checker.limits import Curve, goes_to_infinity, ratio_floor
+from symdiff.proofs.checker.numbers import at_least
 from symdiff.proofs.checker.parametric import Line
-from symdiff.proofs.checker.rules import Proof, highest, require
+from symdiff.proofs.checker.ranges import highest
+from symdiff.proofs.checker.rules import Proof, require
 from symdiff.proofs.checker.system import TIME, System
 
 
@@ -65,7 +67,7 @@ def _checked(slope: Slope, quantity: Poly, size: Poly, aim: Aim) -> Line:
     require(not slope.rate.variables, "a rate is not a number")
     require(not aim.decay or iv.sign(slope.rate) == 1, "a rate is not positive")
     require(aim.rate is None or slope.rate == aim.rate, "a rate is not the one asked for")
-    return Line(slope.rate, slope.proof.bound(quantity + slope.rate * size))
+    return Line(slope.rate, at_least(slope.proof.bound(quantity + slope.rate * size)))
 
 
 def _closed_form(quantity: Poly, size: Poly, aim: Aim, evidence: Evidence) -> Line | None:

@@ -44,10 +44,13 @@ def ramp(number: Poly) -> Poly:
 
 def root_at_least(number: Poly) -> Poly:
     """A number no smaller than the square root, which it is if that is simple. `number` must not be negative."""
-    number = at_least(number)
-    if number.variables or (number.is_rational and is_short(number**HALF)):
+    if number.variables:
         return number**HALF
-    return rounded(iv.power(iv.enclose(ramp(number)), HALF)[1], 4, math.ceil)
+    if number.is_rational and is_short(number) and number.constant_term >= 0:
+        root = number**HALF
+        if root.is_rational or number.constant_term.height_bits() <= 7:
+            return root
+    return rounded(iv.power((0.0, max(iv.enclose(number)[1], 0.0)), HALF)[1], 4, math.ceil)
 
 
 def greatest(numbers: Iterable[Poly]) -> Poly:
@@ -80,4 +83,16 @@ def known_positive(number: Poly) -> Poly:
     """A parameter that stands for `number`, for use under conditions that make it positive."""
     atom = variable(f"positive {number.digest}", "parameter", 0, positive=True)
     atom.choices = (number,)
+    return as_poly(atom)
+
+
+def ranged(name: object, lo: float, hi: float) -> Poly:
+    """A number that is only known to lie in this range, which is widened to short decimals."""
+    if lo == hi and is_short(as_poly(lo)):
+        return as_poly(lo)
+    first = None if math.isinf(lo) else at_most(as_poly(lo))
+    last = None if math.isinf(hi) else at_least(as_poly(hi))
+    lo, hi = lo if first is None else iv.enclose(first)[0], hi if last is None else iv.enclose(last)[1]
+    atom = variable(f"range of {name}", "box", lo, hi)
+    atom.ends = first, last
     return as_poly(atom)

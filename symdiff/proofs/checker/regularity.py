@@ -17,7 +17,8 @@ from symdiff.proofs.checker.inequalities import DECAY, decide
 from symdiff.proofs.checker.limits import Curve
 from symdiff.proofs.checker.numbers import at_least, at_most, least, ramp, root_at_least
 from symdiff.proofs.checker.parametric import Condition, open_conditions
-from symdiff.proofs.checker.rules import RADIUS, highest, require
+from symdiff.proofs.checker.ranges import highest
+from symdiff.proofs.checker.rules import RADIUS, require
 from symdiff.proofs.checker.source import Source
 from symdiff.proofs.checker.system import System
 
@@ -32,7 +33,7 @@ def _smooth(source: Source, *scalars: Poly) -> tuple[System, list[Poly]]:
 
 def _supremum(system: System, poly: Poly, sharp: bool = True) -> Poly | None:
     """Over all states and unit vectors."""
-    return system.evidence.upper(highest(system.sums.with_data_ranges(system.sums.relax(poly))), sharp)
+    return system.evidence.upper(highest(system.sums.with_data_ranges(system.sums.relax(poly)), spare=1), sharp)
 
 
 def _differentiate(system: System, entries: Sequence[Poly], times: int = 1) -> list[Poly]:

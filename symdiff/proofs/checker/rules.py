@@ -33,7 +33,6 @@ from symdiff.proofs.checker.calculus import (
     HALF,
     all_atoms,
     degree,
-    derivative,
     harmonic,
     is_parameter,
     is_polynomial,
@@ -44,7 +43,7 @@ from symdiff.proofs.checker.calculus import (
     substitute,
 )
 from symdiff.proofs.checker.cells import Cell, Landscape
-from symdiff.proofs.checker.numbers import greatest, ramp
+from symdiff.proofs.checker.numbers import at_least, greatest, ramp
 
 RADIUS = variable("r", "state", lo=0)
 
@@ -85,28 +84,6 @@ def require_defined(parts: Iterable[Poly], whole: Poly) -> None:
     allowed = {(), *map(irregular_part, whole.terms)}
     for part in parts:
         require(allowed.issuperset(map(irregular_part, part.terms)), "a proof mentions a foreign term")
-
-
-def highest(poly: Poly) -> Poly:
-    """An upper bound: each ranged variable in which `poly` is monotone is put at the better end of its range."""
-    for _ in range(len(poly.variables)):
-        before = poly
-        nested = frozenset().union(*(atom.variables for atom in poly.atoms if atom.has_arg))
-        for x in sorted(x for x in poly.variables - nested if x.kind == "box"):
-            exponents = {exponent for monomial in poly.terms for atom, exponent in monomial if atom == x}
-            if not all(isinstance(exponent, int) and exponent > 0 for exponent in exponents):
-                continue
-            ends = [x.hi, x.lo]
-            slope = derivative(poly, x)
-            if x.lo == -x.hi and all(exponent % 2 == 0 for exponent in exponents):
-                ends, slope = [x.hi, 0.0], slope / x
-            for end, side in zip(ends, (1, -1), strict=True):
-                if math.isfinite(end) and iv.is_nonnegative(slope * side):
-                    poly = substitute(poly, {x: as_poly(end)})
-                    break
-        if poly == before:
-            break
-    return poly
 
 
 @dataclass(frozen=True)
@@ -191,7 +168,7 @@ class Coefficients:
     def bound(self, poly: Poly) -> Poly:
         sides = signed_coefficients(poly)
         require(all(part in self.proofs for _, part in sides), "a coefficient has no proof")
-        return total(weight * self.proofs[part].bound(part) for weight, part in sides)
+        return total(weight * at_least(self.proofs[part].bound(part)) for weight, part in sides)
 
 
 def signed_coefficients(poly: Poly) -> list[tuple[Poly, Poly]]:
@@ -301,6 +278,29 @@ def free_phase(poly: Poly, phase: Poly) -> Poly:
     require(angle not in poly.variables, "a phase is freed twice")
     values = {atom: harmonic(atom, phase, as_poly(angle)) for atom in all_atoms(poly)}
     return substitute(poly, {atom: value for atom, value in values.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class Inner:
+    """Inside functions, let the polynomial `inner` take any value, whatever the state."""
+
+    inner: Poly
+    proof: Proof
+
+    def bound(self, poly: Poly) -> Poly:
+        return self.proof.bound(free_inner(poly, self.inner))
+
+
+def free_inner(poly: Poly, inner: Poly) -> Poly:
+    require(degree(inner) < math.inf and inner, "an inner function is not a polynomial")
+    value, lead = variable(f"inner {inner.digest}", "state"), max(inner.terms)
+    require(value not in poly.variables, "an inner function is freed twice")
+    images = {}
+    for atom in all_atoms(poly):
+        multiple = atom.arg.terms.get(lead, 0) / inner.terms[lead] if atom.has_arg else 0
+        if multiple and not (offset := atom.arg - inner * multiple).variables:
+            images[atom] = apply(atom.kind, as_poly(value) * multiple + offset)
+    return substitute(poly, images)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from symdiff.proofs.checker.algebra import ONE, Poly, Undecided, as_poly, total,
 from symdiff.proofs.checker.data import Data
 from symdiff.proofs.checker.evidence import Evidence
 from symdiff.proofs.checker.parametric import Condition
+from symdiff.proofs.checker.ranges import highest
 from symdiff.proofs.checker.reader import Reader
-from symdiff.proofs.checker.rules import coordinate, highest, require
-from symdiff.proofs.checker.sums import Span, Sums, X, entry
+from symdiff.proofs.checker.rules import coordinate, require
+from symdiff.proofs.checker.sums import INDEX, Span, Sums, X, entry
 from symdiff.proofs.checker.system import TIME, System
 from symdiff.tensor.numbers import exact
 
@@ -144,7 +145,7 @@ class Source:
         # Entries carry no index, so an expression must not hold two.
         require(len(self._free_indices(node)) <= 1, "the prover has no rule for terms that couple two indices")
         if node.is_Symbol:
-            return as_poly(entry("index")) if self._free_indices(node) else None
+            return as_poly(INDEX) if self._free_indices(node) else None
         if isinstance(node, sp.Sum):
             *inner, (index, first, last) = node.limits
             return self._sum(sp.Sum(node.function, *inner) if inner else node.function, index, first, last)
@@ -206,6 +207,13 @@ class Source:
                 others = [factor for factor in factors if factor is not first]
                 for addend in first.args:
                     yield from self._products(sp.Mul(addend, *others), index, span)
+                continue
+            if (cases := next((factor for factor in coupled if factor.is_Piecewise), None)) is not None:
+                others = [factor for factor in factors if factor is not cases]
+                for taken in cases.args:
+                    indicator = sp.Piecewise(*((int(case is taken), case.cond) for case in cases.args))
+                    require(len(self._free_indices(indicator)) <= 1, "a condition couples two indices")
+                    yield from self._products(sp.Mul(indicator, taken.expr, *others), index, span)
                 continue
             plain = [factor for factor in factors if factor not in coupled]
             inside = math.prod((self.read(f) for f in plain if index in self._free_indices(f)), start=ONE)

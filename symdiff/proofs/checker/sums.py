@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symdiff.proofs.checker import intervals as iv
@@ -29,9 +30,10 @@ from symdiff.proofs.checker.algebra import (
     total,
     variable,
 )
-from symdiff.proofs.checker.calculus import HALF, derivative, is_zero, substitute
+from symdiff.proofs.checker.calculus import HALF, derivative, substitute
 from symdiff.proofs.checker.data import Data
 from symdiff.proofs.checker.evidence import Evidence
+from symdiff.proofs.checker.numbers import ranged
 from symdiff.proofs.checker.rules import RADIUS, by_irregular_part, coordinate, irregular_part, require
 
 
@@ -43,7 +45,8 @@ def is_entry(atom: Atom) -> bool:
     return any(x.startswith("entry ") for x in atom.variables)
 
 
-X, V = entry("x"), entry("v")
+X, V, INDEX = entry("x"), entry("v"), entry("index")
+_MAX_INDEX = 10**6
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,6 @@ class Summed:
     matrix: Data | None = None
 
 
-def _ranged(name: Any, lo: float, hi: float) -> Poly:
-    return as_poly(lo) if lo == hi else as_poly(variable(f"range of {name}", "box", lo, hi))
-
-
 class Sums:
     def __init__(self, evidence: Evidence, length: sp.Expr, dim: Poly) -> None:
         self._evidence = evidence
@@ -86,6 +85,7 @@ class Sums:
 
     def over(self, span: Span, body: Poly) -> Poly:
         """The sum of `body`. Powers of entries are summed one by one, so that they can cancel."""
+        body = self._with_index_as_data(span, body)
         parts = []
         for scale, vector in _by_scalar(body):
             plain = {m: c for m, c in collect(vector, is_entry).items() if self._stands_alone(m)}
@@ -96,6 +96,13 @@ class Sums:
 
     def product(self, matrix: Data, span: Span, body: Poly) -> Poly:
         return total(scale * self._define(Summed(span, vector, matrix)) for scale, vector in _by_scalar(body))
+
+    def _with_index_as_data(self, span: Span, body: Poly) -> Poly:
+        if INDEX not in body.variables or span.first != 0 or not span.last.is_Integer or span.last > _MAX_INDEX:
+            return body
+        atom = entry(f"index to {span.last}")
+        self.data[atom] = Data(atom, np.arange(int(span.last) + 1.0))
+        return substitute(body, {INDEX: as_poly(atom)})
 
     def _stands_alone(self, monomial: Monomial) -> bool:
         return not irregular_part(monomial) and (dict(monomial).get(V, 0) < 2 or monomial == ((V, 2),))
@@ -121,7 +128,7 @@ class Sums:
             # x·(M'u) is (Mx)·u, which brings a loss and its gradient under one sum.
             for left, right in (monomial, monomial[::-1]):
                 image = self._definitions.get(right[0])
-                if left[0] in (X, V) and image and image.matrix and image.body != as_poly(left[0]):
+                if left[0] in (X, V) and image and image.matrix and image.body not in (as_poly(X), as_poly(V)):
                     return self.over(image.span, image.body * self.product(image.matrix.T, span, as_poly(left[0])))
         return self._define(Summed(span, term(monomial)))
 
@@ -146,9 +153,6 @@ class Sums:
         """The derivative by one coordinate of a listed state."""
         return self.derivative(poly, {x: ONE})
 
-    def is_zero(self, poly: Poly) -> bool:
-        return is_zero(poly)
-
     def with_bodies(self, poly: Poly) -> Iterator[Poly]:
         yield poly
         for x in sorted(poly.variables & self._definitions.keys()):
@@ -170,13 +174,13 @@ class Sums:
     def relax(self, poly: Poly) -> Poly:
         """An expression without sums that takes the value of `poly` for some values of its ranged variables."""
         values = {x: self._value(x) for x in poly.variables if self.is_sum(x)}
-        values |= {x: as_poly(RADIUS) * _ranged(x, -1, 1) for x in poly.variables & self.stray if not is_entry(x)}
+        values |= {x: as_poly(RADIUS) * ranged(x, -1, 1) for x in poly.variables & self.stray if not is_entry(x)}
         return substitute(poly, values) if values else poly
 
     def with_data_ranges(self, poly: Poly, span: Span | None = None) -> Poly:
         """`poly` with each entry of a given array replaced by a variable with the array's range."""
         given = [x for x in poly.variables if x in self.data and (span is None or self._given(x, span))]
-        return substitute(poly, {x: _ranged(x, *self.data[x].range) for x in given})
+        return substitute(poly, {x: ranged(x, *self.data[x].range) for x in given})
 
     def _given(self, x: Atom, span: Span) -> bool:
         return x in self.data and self.data[x].fills(span.first, span.last)
@@ -215,20 +219,20 @@ class Sums:
 
     def _term_sum(self, span: Span, scalar: Poly, monomial: Monomial, limits: iv.Interval, name: Any) -> Poly:
         if not monomial:
-            return scalar * span.count * _ranged(name, *limits)
+            return scalar * span.count * ranged(name, *limits)
         size = math.prod((self._norm(x, span) ** n for x, n in monomial), start=scalar)
         if len(monomial) == 1 and monomial[0][1] % 2 == 0:
             # By the power mean inequality, the sum is between floor*size and size.
             floor = span.count ** (1 - int(monomial[0][1]) // 2) if iv.sign(span.count) == 1 else ZERO
-            size *= ONE if monomial[0][1] == 2 else floor + (1 - floor) * _ranged((name, "spread"), 0, 1)
-            return size * _ranged(name, *limits)
+            size *= ONE if monomial[0][1] == 2 else floor + (1 - floor) * ranged((name, "spread"), 0, 1)
+            return size * ranged(name, *limits)
         if all(n % 2 == 0 for _, n in monomial):
-            return size * _ranged(name, *iv.multiply(limits, (0.0, 1.0)))
+            return size * ranged(name, *iv.multiply(limits, (0.0, 1.0)))
         if limits == (1.0, 1.0) and (form := self._quadratic_form(span, monomial)) is not None:
             return scalar * form
         reach = iv.magnitude(limits)[1]
         # Cauchy-Schwarz, against a vector of ones if there is one entry.
-        return size * _ranged(name, -reach, reach) * (span.count**HALF if sum(n for _, n in monomial) == 1 else ONE)
+        return size * ranged(name, -reach, reach) * (span.count**HALF if sum(n for _, n in monomial) == 1 else ONE)
 
     def _quadratic_form(self, span: Span, monomial: Monomial) -> Poly | None:
         """The sum of u*(Mu), for a square matrix that is given."""
@@ -236,12 +240,12 @@ class Sums:
             image = self._definitions.get(right[0])
             if image and image.matrix and image.span == span and image.body == as_poly(left[0]):
                 if image.matrix.fills(span.first, span.last) and image.matrix.T.fills(span.first, span.last):
-                    return self._norm(left[0], span) ** 2 * _ranged(monomial, *image.matrix.eigenvalues)
+                    return self._norm(left[0], span) ** 2 * ranged(monomial, *image.matrix.eigenvalues)
         return None
 
     def _norm(self, x: Atom, span: Span) -> Poly:
         """The Euclidean norm of an entry over `span`."""
-        part = _ranged((x, str(span.first), span.count.digest), 0, 1)
+        part = ranged((x, str(span.first), span.count.digest), 0, 1)
         if x in (X, V) or x in self.stray:
             return (ONE if x == V else as_poly(RADIUS)) * (ONE if span == self.state_span and x in (X, V) else part)
         if x in self.data:
@@ -252,7 +256,7 @@ class Sums:
         sizes = [self._term_norm(image.span, *parts) for parts in self._terms(image.span, image.body)]
         exact = image.body in (as_poly(X), as_poly(V)) and image.span == self.state_span
         if exact and image.matrix.fills(span.first, span.last) and image.matrix.T.fills(sp.S.Zero, image.span.last):
-            return total(sizes) * _ranged(x, *image.matrix.singular_values)
+            return total(sizes) * ranged(x, *image.matrix.singular_values)
         return image.matrix.norm * total(sizes) * part
 
     def _term_norm(self, span: Span, scalar: Poly, monomial: Monomial, limits: iv.Interval) -> Poly:

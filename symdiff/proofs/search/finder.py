@@ -11,20 +11,21 @@ from typing import Any
 from symdiff.proofs.checker.algebra import ZERO, Atom, Poly, Undecided, as_poly
 from symdiff.proofs.checker.calculus import degree
 from symdiff.proofs.checker.evidence import Evidence, Piece, Question
-from symdiff.proofs.checker.inequalities import Aim, Slope, escapes
+from symdiff.proofs.checker.inequalities import GROWTH, Aim, Slope, escapes
 from symdiff.proofs.checker.limits import Curve, T, goes_to_infinity
 from symdiff.proofs.checker.rules import RADIUS, Proof
 from symdiff.proofs.checker.sphere import is_direction
 from symdiff.proofs.search import frames, linear, products
 from symdiff.proofs.search.curves import curve_through
 from symdiff.proofs.search.directions import on_sphere
-from symdiff.proofs.search.numeric import to_float
+from symdiff.proofs.search.numeric import to_float, typical_size
 from symdiff.proofs.search.rates import Rates
 from symdiff.proofs.search.subdivide import Found, Goal
 from symdiff.proofs.search.upper import ROUGH, SHARP, Search
 
-_AUXILIARY = Goal(tolerance=0.01, work=40_000)
-_FINITE = Goal(tolerance=100.0, work=20_000)
+_AUXILIARY = Goal(tolerance=0.01, work=15_000)
+_GROWTH = Goal(tolerance=0.05, work=15_000)
+_FINITE = Goal(tolerance=100.0, work=12_000)
 
 
 class Finder(Evidence):
@@ -57,12 +58,15 @@ class Finder(Evidence):
             return on_sphere(poly, partial(self._bound, sharp=sharp))
         if _rises_on_a_ray(poly):
             return None
-        search = Search(_AUXILIARY if sharp else _FINITE, tried=self.tried)
+        goal = replace(_AUXILIARY if sharp else _FINITE, scale=typical_size(poly) / 2 + 1e-12)
+        search = Search(goal, tried=self.tried)
         found = search.bound(poly)
         return replace(search, thorough=True).bound(poly) if not found and degree(poly) < math.inf else found
 
     def _slope(self, upper: Poly, lower: Poly, size: Poly, aim: Aim, sharp: bool) -> Slope | Curve | None:
-        rates = self._rates(upper, lower, size, aim, SHARP if sharp else _FINITE)
+        # The level of a growth bound matters only beside the slope.
+        goal = replace(_GROWTH, scale=typical_size(upper) + 1e-12) if aim == GROWTH else SHARP
+        rates = self._rates(upper, lower, size, aim, goal if sharp else _FINITE)
         rate = rates.best() if aim.rate is None else rates.at(aim.rate)
         return rates.escape if rate is None else Slope(rate.value, rate.found.proof)
 

@@ -70,7 +70,7 @@ def climb(score: Callable[[np.ndarray], np.ndarray], starts: np.ndarray, rounds:
         scores = np.nan_to_num(score(points), nan=-math.inf, posinf=math.inf, neginf=-math.inf)
         if scores.max() > highest:
             best, highest = points[scores.argmax()], float(scores.max())
-        reach = np.abs(best).max() * 0.6**round_ * generator.random((200, 1)) ** 2
+        reach = np.abs(best).max(initial=0.0) * 0.6**round_ * generator.random((200, 1)) ** 2
         points = best + reach * generator.standard_normal((200, starts.shape[1]))
     return best, highest
 
@@ -83,6 +83,14 @@ def highest_value(poly: Poly) -> float:
     starts[0] = 0
     signs = np.array([x.nonnegative for x in poly.states])
     return climb(lambda points: evaluate(poly, poly.states, np.where(signs, np.abs(points), points)), starts)[1]
+
+
+def typical_size(poly: Poly) -> float:
+    """The median size of the values near the origin."""
+    points = np.random.default_rng(0).standard_normal((31, len(poly.states)))
+    signs = np.array([x.nonnegative for x in poly.states], dtype=bool)
+    values = np.abs(evaluate(poly, poly.states, np.where(signs, np.abs(points), points)))
+    return float(np.median(np.nan_to_num(values, posinf=0.0)))
 
 
 def integer_direction(vector: np.ndarray, largest: int) -> list[Poly]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, as_poly, collect, dot, term, total
-from symdiff.proofs.checker.calculus import complete_squares, degree, is_state, order
+from symdiff.proofs.checker.calculus import all_atoms, complete_squares, degree, is_state, order, softmax_weights
 from symdiff.proofs.checker.numbers import rounded
 from symdiff.proofs.checker.rules import Product, Proof, Range, by_irregular_part
 from symdiff.proofs.search import frames
@@ -47,17 +47,36 @@ def ridges(poly: Poly) -> Iterator[tuple[Poly, Poly, list[Poly]]]:
 def pieces(poly: Poly, bounder: Bounder) -> Iterator[tuple[Poly, Poly]]:
     """Pairs (polynomial, bounded factor) for as many as possible of the terms that are not polynomial."""
     irregular = poly - frames.polynomial_part(poly)
+    if all(map(_is_weight, by_irregular_part(irregular))):
+        yield from ((polynomial, factor) for factor, polynomial in by_irregular_part(irregular).items())
+        return
     shared = {x: min(dict(monomial).get(x, 0) for monomial in irregular.terms) for x in irregular.states}
     common = math.prod((as_poly(x) ** n for x, n in shared.items() if isinstance(n, int) and n > 0), start=ONE)
-    factor = irregular / common
-    if len(frames.span(factor, factor.states)) <= 1 and bounder(factor) and bounder(-factor):
-        yield common, factor
+    scale = irregular.terms[max(irregular.terms)]
+    factor = irregular / common / scale
+    inner = {atom.arg / atom.arg.terms[max(atom.arg.terms)] for atom in all_atoms(factor) if _is_innermost(atom)}
+    is_composite = len(inner) == 1 and not any(map(is_state, factor.atoms))
+    if (is_composite or len(frames.span(factor, factor.states)) <= 1) and bounder(factor) and bounder(-factor):
+        yield common * scale, factor
         return
     for across, ridge, _ in ridges(irregular):
         by_factor: dict[Poly, Poly] = {}
         for product in as_products(across, ridge, bounder) or ():
             by_factor[product.factor] = by_factor.get(product.factor, ZERO) + product.left * product.right
         yield from ((polynomial, factor) for factor, polynomial in by_factor.items())
+
+
+def _is_weight(factor: Poly) -> bool:
+    """Whether it is one softmax weight among several. Two are better bounded together, as a ridge."""
+    return (
+        len(factor.atoms) == 1
+        and ((factor.atoms[0], -1),) in factor.terms
+        and len(softmax_weights(factor.atoms[0])) > 2
+    )
+
+
+def _is_innermost(atom: Atom) -> bool:
+    return atom.has_arg and 0 < degree(atom.arg) < math.inf
 
 
 def as_products(across: Poly, ridge: Poly, bounder: Bounder) -> list[Product] | None:
@@ -106,6 +125,9 @@ def _bounded(polynomial: Poly, factor: Poly, bounder: Bounder) -> list[Product] 
         above: Proof = Range()
         below: Proof = Range()
     else:
+        # Multiples of one factor share their proofs.
+        scale = factor.terms[max(factor.terms)]
+        polynomial, factor = polynomial * scale, factor / scale
         high = bounder(factor)
         low = high and bounder(-factor)
         if not high or not low:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import Poly, Undecided, as_poly
@@ -13,7 +13,7 @@ from symdiff.proofs.checker.limits import Curve, ratio_floor
 from symdiff.proofs.checker.numbers import rounded
 from symdiff.proofs.search import frames, linear
 from symdiff.proofs.search.curves import Explorer, Path, curve_through, flat_quadratic, with_phases
-from symdiff.proofs.search.numeric import to_float
+from symdiff.proofs.search.numeric import to_float, typical_size
 from symdiff.proofs.search.subdivide import Found, Goal
 from symdiff.proofs.search.upper import Search
 
@@ -154,7 +154,8 @@ class Rates:
         if self._floor >= 0:
             first = 1.0 if cap == math.inf else 0.75 * cap
             return [first, first / 8, first / 1000] if thorough else [first]
-        first = 1.0 if cap == math.inf else 0.75 * cap if cap > 0 else 1.2 * cap if cap < 0 else -0.01
+        gentle = (typical_size(self.quantity) or 1.0) / (typical_size(self.size) or 1.0) / 10
+        first = 1.0 if cap == math.inf else 0.75 * cap if cap > 0 else 1.2 * cap if cap < 0 else -gentle
         steps = [first, -4 * abs(first), -100 * abs(first), -1e6 * max(abs(first), 1)]
         return steps if thorough else steps[:2]
 
@@ -170,9 +171,12 @@ class Rates:
         return rate
 
     def _prove(self, value: Poly, thorough: bool, margin: float | None = None) -> Rate | None:
+        choosing = margin is not None
         if margin is None:
             margin = max(min(self.cap - to_float(value), abs(to_float(value))), 0.0) * self._steepness()
-        search = Search(self._goal, margin, thorough, self.tried)
+        # A rate with no margin is usually either easy or false.
+        goal = self._goal if margin or not choosing else replace(self._goal, work=self._goal.work // 8)
+        search = Search(goal, margin, thorough, self.tried)
         found = self._frame.wrap(search.bound(self.quantity + value * self.size))
         return found and Rate(value, found)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, collect, term
-from symdiff.proofs.checker.calculus import degree, is_state
+from symdiff.proofs.checker.calculus import degree, is_state, order
 from symdiff.proofs.checker.rules import Range, Squares
 from symdiff.proofs.search.numeric import to_float
 from symdiff.proofs.search.subdivide import Found
@@ -40,22 +40,27 @@ def solve_sdp(
 
 def sum_of_squares(poly: Poly) -> Found | None:
     """Find a bound such that bound - poly is a sum of squares."""
-    top = degree(poly)
-    if top == math.inf or top % 2 or not all(map(is_state, poly.variables)):
+    if degree(poly) == math.inf or (top := int(degree(poly))) % 2 or not all(map(is_state, poly.variables)):
         return None
-    if math.comb(len(poly.states) + int(top) // 2, len(poly.states)) > 4 * _MAX_BASIS:
+    if math.comb(len(poly.states) + top // 2, len(poly.states)) > 4 * _MAX_BASIS:
         return None
     target = {monomial: -c for monomial, c in collect(poly, is_state).items() if monomial}
-    basis = _basis(poly, int(top) // 2, target)
+    basis = _basis(poly, top // 2, target)
     pairs = _pairs(basis)
     if len(basis) > _MAX_BASIS or not target.keys() <= pairs.keys():
         return None
-    scale = max(abs(to_float(c)) for c in target.values())
-    for interior in (1e-5, 1e-8):
-        gram = _solve(len(basis), pairs, {m: to_float(c) / scale for m, c in target.items()}, interior)
+    # The solver works in units of length and of value in which the coefficients are of size 1.
+    sizes = {n: max(abs(to_float(c)) for m, c in target.items() if order(m) == n) for n in set(map(order, target))}
+    length = max(((size / sizes[top]) ** (1 / (top - n)) for n, size in sizes.items() if n < top), default=1.0)
+    for unit, interior in ((length, 1e-7), (length, 1e-4), (1.0, 1e-7)):
+        scale = max(size * unit**n for n, size in sizes.items())
+        gram = _solve(
+            len(basis), pairs, {m: to_float(c) * unit ** order(m) / scale for m, c in target.items()}, interior
+        )
         if gram is None:
             continue
-        proof = Squares(tuple(basis), _project(gram * scale, pairs, target), Range())
+        lengths = np.array([unit ** -degree(monomial) for monomial in basis])
+        proof = Squares(tuple(basis), _project(gram * scale * np.outer(lengths, lengths), pairs, target), Range())
         try:
             return Found(proof, proof.bound(poly))
         except Undecided:
@@ -107,7 +112,8 @@ def _solve(size: int, pairs: dict[tuple, list], target: dict[tuple, float], inte
 
 def _project(gram: np.ndarray, pairs: dict[tuple, list], target: dict[tuple, Poly]) -> list[list[Poly]]:
     """Round, then put each monomial's error into one of its entries, so that the identity holds exactly."""
-    unit = 2.0 ** (math.floor(math.log2(np.abs(np.diag(gram)[1:]).max())) - 38)
+    sizes = 2.0 ** np.floor(np.log2(np.abs(np.diag(gram)) + 1e-200) / 2 - 19)
+    unit = np.outer(sizes, sizes)
     exact = [[as_poly(float(entry)) for entry in row] for row in np.round(gram / unit) * unit]
     for monomial, entries in pairs.items():
         if monomial:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import ZERO, Poly, as_poly
@@ -29,15 +29,21 @@ class Found:
 
 @dataclass(frozen=True)
 class Goal:
-    """How hard to work: stop within `tolerance` of the supremum plus `offset`, or after `work` factors."""
+    """How hard to work: stop within `tolerance` of the supremum plus `offset`, or after `work` factors.
+
+    The tolerance is relative, and a supremum smaller than `scale` counts as of that size.
+    """
 
     tolerance: float
     work: int
     offset: float = 0.0
+    scale: float = 1e-9
 
     def level(self, reached: float) -> float:
         """A bound that is good enough."""
-        return reached + self.tolerance * max(abs(reached + self.offset), 1e-9) if reached > -math.inf else reached
+        return (
+            reached + self.tolerance * max(abs(reached + self.offset), self.scale) if reached > -math.inf else reached
+        )
 
 
 @dataclass
@@ -51,7 +57,7 @@ def subdivide(poly: Poly, goal: Goal, margin: Poly = ZERO, tail: Found | None = 
     """Bound `poly` cell by cell. `tail`, if given, bounds poly + margin*|x|**2."""
     constant = float(poly.constant_term)
     landscape = Landscape(poly - poly.constant_term)
-    goal = Goal(goal.tolerance, goal.work, goal.offset + constant)
+    goal = replace(goal, offset=goal.offset + constant)
     ceiling = iv.enclose(tail.bound - poly.constant_term)[1] if tail else math.inf
     size = 10 + sum(len(m) + 1 for p in [poly, *(a.arg for a in all_atoms(poly) if a.has_arg)] for m in p.terms)
 

@@ -15,16 +15,17 @@ from symdiff.proofs.checker.numbers import greatest, rounded
 from symdiff.proofs.checker.rules import Product, Proof, norm_squared
 from symdiff.proofs.checker.solver import Solver
 from symdiff.proofs.search import frames, linear, products
-from symdiff.proofs.search.numeric import highest_value, to_float
+from symdiff.proofs.search.numeric import highest_value, to_float, typical_size
 from symdiff.proofs.search.phases import phases_of
 from symdiff.proofs.search.squares import sum_of_squares
 from symdiff.proofs.search.subdivide import Found, Goal, subdivide
 
-SHARP = Goal(tolerance=0.02, work=150_000)
-ROUGH = Goal(tolerance=0.25, work=25_000)
+SHARP = Goal(tolerance=0.02, work=60_000, scale=1e-6)
+ROUGH = Goal(tolerance=0.25, work=15_000)
 
 _MAX_STATES_FOR_CELLS = 4
 _MAX_STATES_FOR_Z3 = 5
+_SMALL_BASIS = 21
 
 Step = Callable[[Poly], Found | None]
 
@@ -67,12 +68,32 @@ class Search:
             return frame.wrap(self._bound(frame.enter(poly)))
         if len(poly.states) <= 1:
             return _first([self._evident, self._cells, self._periodic, self._solver], poly)
-        found = _first([self._evident, self._radial], poly)
-        if found is None and len(poly.states) == 2:
-            found = self._cells(poly)
-            if self.goal.tolerance < ROUGH.tolerance and not (found and self.is_sharp(found)):
-                found = _lowest([found, self._refined(poly)])
+        if (found := _first([self._evident, self._inner, self._radial], poly)) is not None:
+            return found
+        # Small problems deserve a sharp bound, so methods are tried until one gives it.
+        steps: list[Step] = [self._small_squares] if degree(poly) < math.inf else []
+        if len(poly.states) == 2:
+            steps += [self._refined, self._cells] if self.goal.tolerance < ROUGH.tolerance else []
+        for step in steps:
+            found = _lowest([found, _first([step], poly)])
+            if found and (self.is_sharp(found) or step == self._refined):
+                return found
         return found or self._rough(poly)
+
+    def _inner(self, poly: Poly) -> Found | None:
+        """A function of one polynomial is a problem in one variable."""
+        inner = next((atom.arg for atom in all_atoms(poly) if atom.has_arg and atom.arg.states), None)
+        if inner is None or not 1 < degree(inner) < math.inf or frames.positive_squares(inner):
+            return None
+        inner -= inner.constant_term
+        freed = rules.free_inner(poly, inner)
+        return _under(lambda proof: rules.Inner(inner, proof), self.bound(freed)) if len(freed.states) == 1 else None
+
+    def _small_squares(self, poly: Poly) -> Found | None:
+        if math.comb(len(poly.states) + int(degree(poly)) // 2, len(poly.states)) > _SMALL_BASIS:
+            return None
+        found = replace(self, thorough=True)._squares(poly)
+        return found and replace(found, reached=highest_value(poly))
 
     def _parametric(self, poly: Poly) -> Found | None:
         """Parameters inside a function are left to range over all their values."""
@@ -109,14 +130,14 @@ class Search:
 
     def _refined(self, poly: Poly) -> Found | None:
         """A rough bound with some margin to spare confines the maximum to a ball, which is then subdivided."""
-        if not self.margin:
+        if not self.margin or degree(poly) < math.inf:
             return None
         margin = rounded(self.margin / 2, 2)
         tail = replace(self, goal=ROUGH, margin=self.margin / 2)._rough(poly + margin * norm_squared(poly.states))
         return tail and subdivide(poly, self.goal, margin, tail)
 
     def _rough(self, poly: Poly) -> Found | None:
-        search = replace(self, goal=replace(ROUGH, offset=self.goal.offset))
+        search = replace(self, goal=replace(ROUGH, offset=self.goal.offset, scale=self.goal.scale))
         if degree(poly) < math.inf:
             steps = [search._young, search._polar, search._cells, search._squares, search._solver]
         else:
@@ -178,7 +199,7 @@ class Search:
         """Bound each ridge on its own, or else replace it by a polynomial."""
         self.tried.add("bounded factors")
         ridges = list(products.ridges(poly))
-        inner = replace(self, goal=ROUGH, margin=0.0, thorough=False)
+        inner = replace(self, goal=replace(ROUGH, tolerance=0.05), margin=0.0, thorough=False)
         parts: list[tuple[Poly, Found]] = []
         terms: list[Product] = []
         for across, ridge, forms in ridges:
@@ -201,8 +222,10 @@ class Search:
     def _simple_bound(self, poly: Poly) -> Found | None:
         """Bound a factor without splitting it up again."""
         frame = frames.simplest_frame(poly)
-        steps: list[Step] = [self._evident, self._polar] if len(frame.enter(poly).states) > 1 else []
-        return frame.wrap(_first([*steps, self._cells], frame.enter(poly)))
+        poly = frame.enter(poly)
+        search = replace(self, goal=replace(self.goal, scale=typical_size(poly) / 2 + 1e-12))
+        steps: list[Step] = [search._evident, search._inner, search._polar] if len(poly.states) > 1 else []
+        return frame.wrap(_first([*steps, search._cells], poly))
 
     def _aside(self, ridge: Poly, forms: list[Poly], count: int, inner: Search) -> tuple[Poly, Found] | None:
         """Bound a ridge above, if need be after lending it a share of the margin."""

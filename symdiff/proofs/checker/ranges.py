@@ -1,0 +1,43 @@
+"""Remove variables that are only known to lie in a range, keeping an upper bound."""
+
+from __future__ import annotations
+
+from symdiff.proofs.checker import intervals as iv
+from symdiff.proofs.checker.algebra import Atom, Poly, as_poly, collect, plainly_nonnegative, term, total
+from symdiff.proofs.checker.calculus import derivative, substitute
+from symdiff.proofs.checker.numbers import at_least
+
+
+def _is_ranged(atom: Atom) -> bool:
+    return any(end is not None for end in atom.ends)
+
+
+def highest(poly: Poly, spare: int = 0) -> Poly:
+    """An upper bound with fewer ranged variables. If at most `spare` are left, nothing has been lost."""
+    while (simpler := _at_ends(poly)) != poly:
+        poly = simpler
+    if sum(map(_is_ranged, poly.atoms)) <= spare:
+        return poly
+    parts = []
+    for monomial, c in collect(poly, lambda atom: bool(atom.variables) and not _is_ranged(atom)).items():
+        top = iv.enclose(c)[1]
+        fixed = c.variables and plainly_nonnegative(term(monomial)) and top < float("inf")
+        parts.append(term(monomial) * (at_least(as_poly(top)) if fixed else c))
+    return total(parts)
+
+
+def _at_ends(poly: Poly) -> Poly:
+    """Put each variable in which `poly` is monotone at the better end of its range."""
+    nested = frozenset().union(*(atom.variables for atom in poly.atoms if atom.has_arg))
+    for x in sorted(filter(_is_ranged, poly.variables - nested)):
+        exponents = {exponent for monomial in poly.terms for atom, exponent in monomial if atom == x}
+        if not exponents or not all(isinstance(exponent, int) and exponent > 0 for exponent in exponents):
+            continue
+        (first, last), slope = x.ends, derivative(poly, x)
+        if last is not None and first == -last and all(exponent % 2 == 0 for exponent in exponents):
+            first, slope = as_poly(0), slope / x
+        for end, side in ((last, 1), (first, -1)):
+            if end is not None and iv.is_nonnegative(slope * side):
+                poly = substitute(poly, {x: end})
+                break
+    return poly
