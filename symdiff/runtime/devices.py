@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from symdiff.backends.launch import Launch
+from symdiff.errors import ArgumentError
 from symdiff.runtime import arguments, pace, remote
 from symdiff.runtime.engine import Engine, HostEngine
+from symdiff.runtime.gpu import GpuEngine
 from symdiff.runtime.threads import Threads
 
 
@@ -20,6 +22,11 @@ def open_engine(launch: Launch, save_every: int, has_noise: bool, threads: Any, 
     from symdiff.backends.cache import load
 
     count = None if threads is None else arguments.whole_number("threads", threads, 1)
+    if launch.device == "cuda":
+        if executor is not None:
+            raise ArgumentError('executor= shares a run among CPUs. Leave it out, or compile with device="cpu".')
+        yield GpuEngine(launch, save_every, has_noise)
+        return
     cores = config.NUMBA_NUM_THREADS  # follows the process's affinity and the variable of that name
     if executor is not None:
         with remote.connect(executor, launch, count, cores) as workers:

@@ -8,7 +8,7 @@ import numpy as np
 
 from symdiff.backends.launch import RUNNING, Launch
 from symdiff.runtime import pace
-from symdiff.runtime.piece import Outputs, Piece, Stretch
+from symdiff.runtime.piece import Outputs, Piece, Stretch, bytes_a_step
 from symdiff.runtime.record import Chains
 
 Held = TypeVar("Held")
@@ -50,8 +50,7 @@ class HostEngine:
         self._launch = launch
         self._workers = workers
         self._cost = cost
-        rows_a_step = (launch.dim / save_every if save_every else 0) + (launch.noise_dim if has_noise else 0)
-        self._bytes_a_block_step = rows_a_step * launch.width * np.dtype(launch.dtype).itemsize
+        self._bytes_a_block_step = launch.width * bytes_a_step(launch, save_every, has_noise)
 
     def upload(self, chains: Chains) -> Chains:
         return chains

@@ -6,8 +6,10 @@ line, and a piece can be repeated, abandoned or sent to another machine.
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +37,15 @@ class Stretch(NamedTuple):
         """How many X[n] with first < n <= last are kept."""
         return count_draws(last, self.burn_in, self.save_every) - count_draws(first, self.burn_in, self.save_every)
 
-    def cuts(self) -> list[int]:
-        """Where each call of the kernel ends."""
-        return list(self.marks) if self.last in self.marks else [*self.marks, self.last]
+    def calls(self) -> Iterator[tuple[Stretch, slice, slice]]:
+        """Cut at each mark. Yield what one call of the kernel does, and its share of the steps and of the draws."""
+        if not self.marks:
+            yield self, slice(None), slice(None)
+            return
+        for first, last in itertools.pairwise(dict.fromkeys([self.first, *self.marks, self.last])):
+            steps = slice(first - self.first, last - self.first)
+            draws = slice(self.draws(self.first, first), self.draws(self.first, last))
+            yield self._replace(first=first, last=last, schedule=self.schedule[steps]), steps, draws
 
 
 class Piece(NamedTuple):
@@ -58,6 +66,12 @@ class Outputs(NamedTuple):
         return Outputs(self.chains.part(span), self.samples[span], self.marks[span])
 
 
+def bytes_a_step(launch: Launch, save_every: int, has_noise: bool) -> float:
+    """The samples and supplied noise of one step of one chain, on average."""
+    rows = (launch.dim / save_every if save_every else 0) + (launch.noise_dim if has_noise else 0)
+    return rows * np.dtype(launch.dtype).itemsize
+
+
 def advance_piece(launch: Launch, stretch: Stretch, piece: Piece, out: Outputs) -> float:
     """Fill `out`, and return the seconds that it took, compiling aside."""
     from symdiff.backends.cache import load  # here, so that reading a saved run does not load Numba
@@ -74,29 +88,24 @@ def advance_piece(launch: Launch, stretch: Stretch, piece: Piece, out: Outputs) 
     marks = np.empty((len(stretch.marks) + 1, *totals.shape))
     seed, first_chain = np.uint64(stretch.seed), np.uint64(piece.first_chain)
     constants = (stretch.burn_in, stretch.save_every, stretch.step_size, *launch.arguments)
-    schedule = stretch.schedule
 
-    first, drawn = stretch.first, 0
-    for index, last in enumerate(stretch.cuts()):
+    for index, (part, steps, draws) in enumerate(stretch.calls()):
         if piece.noise is not None:
-            supplied = piece.noise[:, first - stretch.first : last - stretch.first]
-            noise = _to_blocks(supplied.reshape(count, -1), width, launch.dtype)
-        if launch.follows_schedule:
-            schedule = stretch.schedule[first - stretch.first : last - stretch.first]
-        draws = stretch.draws(first, last) if stretch.save_every else 0
-        samples = _aligned((blocks, draws * launch.dim, width), launch.dtype) if draws else nothing
-        advance(state, totals, ended, samples, noise, schedule, scratch, seed, first_chain, first, last, *constants)
-        if draws:
-            _from_blocks(samples.reshape(blocks, draws, launch.dim, width), out.samples[:, drawn : drawn + draws])
+            noise = _to_blocks(piece.noise[:, steps].reshape(count, -1), width, launch.dtype)
+        kept = out.samples[:, draws]
+        samples = _aligned((blocks, kept[0].size, width), launch.dtype) if kept.size else nothing
+        arrays = state, totals, ended, samples, noise, part.schedule, scratch
+        advance(*arrays, seed, first_chain, part.first, part.last, *constants)
+        if kept.size:
+            _from_blocks(samples.reshape(blocks, -1, launch.dim, width), kept)
         if stretch.marks:
             marks[index] = totals
-        first, drawn = last, drawn + draws
 
     for source, target in zip((state, totals, ended), out.chains, strict=True):
         _from_blocks(source, target)
     if stretch.marks:
         _from_blocks(marks[:-1].swapaxes(0, 1), out.marks)
-    if drawn:
+    if out.samples.size:
         fill_after_end(stretch, out)
     return time.perf_counter() - began
 

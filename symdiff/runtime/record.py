@@ -6,7 +6,7 @@ which is why an interrupt at any instant leaves a consistent run, and why resumi
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class Setup(NamedTuple):
     step_size: float | StepTable | Schedule | None
     fixed: dict[str, Any]
     swept: dict[str, np.ndarray]
-    scheduled: dict[str, Schedule | None]
+    scheduled: Mapping[str, Schedule | None]
 
     def draws(self, steps: int) -> int:
         """How many of X[1] ... X[steps] are kept."""

@@ -13,6 +13,7 @@ from symdiff.errors import ArgumentError, DivergenceError
 from symdiff.runtime import Run, arguments
 from symdiff.runtime.devices import open_engine
 from symdiff.runtime.driver import Driver
+from symdiff.runtime.gpu import require_device
 from symdiff.runtime.progress import Progress
 from symdiff.simulator import bias, divergence, jobs
 
@@ -45,14 +46,16 @@ def compile(
     dtype : {"float64", "float32"}
         The precision of the state. Averages are always summed in float64.
     device : {"cpu", "cuda"}
+        "cuda" needs the extra of that name and an NVIDIA GPU, and never falls back on the CPU.
 
     Returns
     -------
     Simulator
     """
-    return Simulator(
-        Plan(model, scheme=scheme, observe=observe, track_best=track_best, stop=stop, dtype=dtype, device=device)
-    )
+    plan = Plan(model, scheme=scheme, observe=observe, track_best=track_best, stop=stop, dtype=dtype, device=device)
+    if plan.device == "cuda":
+        require_device()
+    return Simulator(plan)
 
 
 class Simulator:

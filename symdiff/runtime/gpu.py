@@ -1,0 +1,153 @@
+"""Advance chains on a CUDA device, where they stay from round to round."""
+
+from __future__ import annotations
+
+import functools
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symdiff.backends.launch import RUNNING, Launch
+from symdiff.errors import ArgumentError, MissingExtraError, SymdiffError
+from symdiff.extras import require
+from symdiff.runtime.piece import Outputs, Stretch, bytes_a_step, fill_after_end
+from symdiff.runtime.record import Chains
+
+_ROUND_SECONDS = 0.25  # Ctrl-C cannot stop a kernel, and a card that drives a display allows one about 2 s
+_ROUND_BYTES = 2**28  # of samples and supplied noise
+_SCRATCH_BYTES = 2**30
+_THREADS_IN_BLOCK = 128
+
+
+def require_device() -> Any:
+    """Return `numba.cuda`, or say why it cannot run a kernel here."""
+    from numba import config
+
+    need, remedy = 'device="cuda" needs an NVIDIA GPU and its driver', 'Without a GPU, use device="cpu".'
+    try:
+        if not config.ENABLE_CUDASIM:
+            require("numba_cuda", "cuda")
+    except MissingExtraError as error:
+        raise MissingExtraError(f"{need}. {remedy} {error}") from error
+    from numba import cuda
+
+    if not cuda.is_available():
+        cause = " ".join(str(cuda.cuda_error() or "its compiler, NVVM, is missing").split()).rstrip(" :.")
+        raise SymdiffError(f"{need}, but CUDA cannot be used here: {cause}. {remedy}")
+    return cuda
+
+
+@functools.cache
+def _kernel(source: str) -> Any:
+    from symdiff.backends.cache import load
+
+    module = load(source)
+    return require_device().jit(module.SIGNATURE)(module.advance)
+
+
+class OnDevice(NamedTuple):
+    """The arrays of `Chains` on the device, each of shape (1, rows, chains), and a copy of `ended` on the host."""
+
+    arrays: tuple[Any, ...]
+    ended: np.ndarray
+
+
+class GpuEngine:
+    """The `Engine` of CUDA. After a round it fetches only the chains' statuses and the new samples."""
+
+    def __init__(self, launch: Launch, save_every: int, has_noise: bool) -> None:
+        self._cuda = require_device()
+        self._launch = launch
+        self._kernel = _kernel(launch.source)
+        self._arguments = [self._cuda.to_device(array) for array in launch.arguments]
+        self._bytes_a_chain_step = bytes_a_step(launch, save_every, has_noise)
+        self._seconds_a_step: float | None = None
+
+    def upload(self, chains: Chains) -> OnDevice:
+        count, launch = len(chains.state), self._launch
+        # Each thread has its own scratch, so a model that needs much of it gets fewer threads than chains.
+        scratch_bytes = launch.scratch_size * np.dtype(launch.dtype).itemsize
+        threads = min(count, max(_SCRATCH_BYTES // max(scratch_bytes, 1), 1))
+        block = min(threads, _THREADS_IN_BLOCK)
+        blocks = -(-threads // block)
+        self._check_memory(chains, scratch_bytes * blocks * block)
+        self._advance = self._kernel[blocks, block]
+        self._scratch = self._cuda.device_array((launch.scratch_size, blocks * block), launch.dtype)
+        return OnDevice(tuple(self._send(array, array.dtype) for array in chains), chains.ended)
+
+    def download(self, held: OnDevice) -> Chains:
+        state, totals, _ = held.arrays
+        return Chains(_fetch(state), _fetch(totals), held.ended)
+
+    def ended(self, held: OnDevice) -> np.ndarray:
+        return held.ended
+
+    def steps_in_round(self, held: OnDevice) -> int:
+        if self._seconds_a_step is None:
+            return 1
+        steps = _ROUND_SECONDS / self._seconds_a_step
+        if self._bytes_a_chain_step:
+            steps = min(steps, _ROUND_BYTES / (self._bytes_a_chain_step * len(held.ended)))
+        return max(int(steps), 1)
+
+    def advance(
+        self, held: OnDevice, stretch: Stretch, noise: np.ndarray | None, samples: np.ndarray, marks: np.ndarray
+    ) -> OnDevice:
+        arrays = tuple(map(self._copy, held.arrays))  # `held` is the checkpoint to go back to
+        _, totals, ended = arrays
+        seconds = 0.0
+        for index, (part, steps, draws) in enumerate(stretch.calls()):
+            seconds += self._call(arrays, part, None if noise is None else noise[:, steps], samples[:, draws])
+            if index < len(stretch.marks):
+                marks[:, index] = _fetch(totals)
+        self._seconds_a_step = seconds / (stretch.last - stretch.first)
+
+        reached = OnDevice(arrays, _fetch(ended))
+        if samples.size and (reached.ended[:, 0] != RUNNING).any():
+            fill_after_end(stretch, Outputs(self.download(reached), samples, marks))
+        return reached
+
+    def _call(self, arrays: tuple[Any, ...], part: Stretch, noise: np.ndarray | None, samples: np.ndarray) -> float:
+        """Run the kernel once, fill `samples`, and return the kernel's seconds."""
+        cuda, dtype = self._cuda, self._launch.dtype
+        count, draws, dim = samples.shape
+        kept = cuda.device_array((1, draws * dim, count), dtype)
+        supplied = self._send(np.empty((count, 0)) if noise is None else noise.reshape(count, -1), dtype)
+        schedule = cuda.to_device(part.schedule)
+        stream = np.uint64(part.seed), np.uint64(0)
+        clock = part.first, part.last, part.burn_in, part.save_every, np.float64(part.step_size)
+        began = time.perf_counter()
+        self._advance(*arrays, kept, supplied, schedule, self._scratch, *stream, *clock, *self._arguments)
+        cuda.synchronize()
+        seconds = time.perf_counter() - began
+        samples[...] = _fetch(kept).reshape(samples.shape)
+        return seconds
+
+    def _send(self, array: np.ndarray, dtype: np.dtype | str) -> Any:
+        """Copy (chains, rows) on the host to (1, rows, chains) on the device."""
+        sent = self._cuda.device_array((1, *array.T.shape), dtype)
+        if array.size:
+            sent.copy_to_device(np.ascontiguousarray(array.T, dtype)[None])
+        return sent
+
+    def _copy(self, array: Any) -> Any:
+        copy = self._cuda.device_array(array.shape, array.dtype)
+        if array.size:
+            copy.copy_to_device(array)
+        return copy
+
+    def _check_memory(self, chains: Chains, scratch_bytes: int) -> None:
+        # The last checkpoint, the round after it, and a repeat of that round up to a divergence are alive at once.
+        needed = 3 * sum(array.nbytes for array in chains) + scratch_bytes
+        total = self._cuda.current_context().get_memory_info().total
+        if needed > total:
+            raise ArgumentError(
+                f"{len(chains.state):,} chains need {needed / 2**30:,.1f} GiB on the GPU, "
+                f"which has {total / 2**30:,.1f} GiB. Use fewer chains."
+            )
+
+
+def _fetch(array: Any) -> np.ndarray:
+    """Copy (1, rows, chains) on the device to (chains, rows) on the host."""
+    return array.copy_to_host()[0].T

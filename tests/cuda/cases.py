@@ -1,0 +1,126 @@
+"""Runs that any device can do. They are made by name, since the simulator lives in another process."""
+
+import functools
+from unittest import mock
+
+import numpy as np
+import sympy as sp
+
+import symdiff as sd
+from symdiff.runtime import gpu
+
+x, y, z, t = sp.symbols("x y z t")
+c = sp.Symbol("c", positive=True)
+d, n, i, j = sp.symbols("d n i j", integer=True)
+s = 1 + (x**2 + y**2) / 2
+CHAINS = 20  # few enough for batch means, and enough for the CPU's wide kernel
+random = np.random.default_rng(0)
+
+
+def heavy_tail():
+    return sd.Diffusion.gibbs(c * sp.log(s), [x, y], sigma=sp.sqrt(s))
+
+
+def regression():
+    """Its sizes are symbolic, so its temporaries and its normals need scratch."""
+    X, A, Y = sp.IndexedBase("X", shape=(d,)), sp.IndexedBase("A", shape=(n, d)), sp.IndexedBase("Y", shape=(n,))
+    score = sp.Sum(A[i, j] * X[j], (j, 0, d - 1))
+    loss = sp.Sum(sp.log(1 + sp.exp(score)) - Y[i] * score, (i, 0, n - 1))
+    scale = sp.sqrt(sp.Sum(Y[i] ** 2, (i, 0, n - 1)) / n)
+    return sd.Diffusion.gibbs(loss + c * sp.Sum(X[j] ** 2, (j, 0, d - 1)), X, sigma=scale)
+
+
+def wells():
+    return sd.Diffusion.gibbs(sum(v**4 / 4 + c * sp.cos(2 * sp.pi * v) / 9 for v in (x, y, z)) + x * y, [x, y, z])
+
+
+def forced():
+    return sd.Diffusion(sp.sin(t) - x * x * x, x / 2, x, time=t)
+
+
+DATA = {"A": random.normal(size=(6, 3)), "Y": np.array([1, 0, 0, 1, 1, 0])}
+# For each scheme: the model, the options of `compile`, and those of `run`.
+CASES = {
+    "euler": (
+        heavy_tail,
+        {"observe": {"r2": x**2 + y**2, "x": x}, "track_best": True, "stop": x > 0.6},
+        {"x0": random.normal(size=(CHAINS, 2)), "params": {c: 5}},
+    ),
+    "tamed": (
+        wells,
+        {"observe": {"xy": x * y}, "track_best": True, "dtype": "float32"},
+        {"x0": [3, 0, -1], "params": {c: np.linspace(0.1, 1, CHAINS)}},
+    ),
+    "metropolis": (heavy_tail, {"observe": {"x": x}}, {"x0": [1, 2], "params": {c: 5}, "step_size": 0.5}),
+    "leimkuhler-matthews": (
+        regression,
+        {"track_best": True},
+        {"x0": [0, 1, 2], "params": DATA | {"c": lambda n: 1 + n / 10}, "step_size": lambda n: 1 / (10 + n)},
+    ),
+    "milstein": (forced, {"observe": {"tx": t * x}}, {"x0": 1}),
+}
+
+
+@functools.cache
+def simulator(scheme, device):
+    model, options, _ = CASES[scheme]
+    return sd.compile(model(), scheme=scheme, device=device, **options)
+
+
+def run(scheme, device, **options):
+    defaults = {"step_size": 0.1, "steps": 14, "chains": CHAINS, "seed": 2**64 - 3, "burn_in": 2, "save_every": 3}
+    return simulator(scheme, device).run(**defaults | CASES[scheme][2] | options)
+
+
+def resume(scheme, device, earlier, steps):
+    options = {key: value for key, value in CASES[scheme][2].items() if key != "x0"}
+    return simulator(scheme, device).resume(earlier, steps, **options)
+
+
+def run_in_rounds(scheme, round_steps, **options):
+    with mock.patch.object(gpu.GpuEngine, "steps_in_round", lambda *_: round_steps):
+        return run(scheme, "cuda", **options)
+
+
+def run_with_scratch(scheme, scratch_bytes):
+    """Return the run, and how many threads shared its chains."""
+    with (
+        mock.patch.object(gpu, "_SCRATCH_BYTES", scratch_bytes),
+        mock.patch.object(gpu.GpuEngine, "download", autospec=True, side_effect=gpu.GpuEngine.download) as download,
+    ):
+        return run(scheme, "cuda"), download.call_args.args[0]._scratch.shape[1]
+
+
+def interrupted(scheme, after):
+    """Return what is kept when Ctrl-C comes as a kernel has just overwritten its arrays."""
+    call = gpu.GpuEngine._call
+
+    def call_then_interrupt(engine, arrays, part, *rest):
+        seconds = call(engine, arrays, part, *rest)
+        if part.last > after:
+            raise KeyboardInterrupt
+        return seconds
+
+    with mock.patch.object(gpu.GpuEngine, "_call", call_then_interrupt):
+        try:
+            run_in_rounds(scheme, 4)
+        except KeyboardInterrupt as interrupt:
+            return interrupt.run
+    return None
+
+
+def rows_moved(scheme, rounds):
+    """The rows of each array that goes to the device, and of each that comes back."""
+    sent, fetched, send, fetch = [], [], gpu.GpuEngine._send, gpu._fetch
+    with (
+        mock.patch.object(gpu.GpuEngine, "_send", lambda *args: sent.append(args[1].shape[1]) or send(*args)),
+        mock.patch.object(gpu, "_fetch", lambda array: fetched.append(array.shape[1]) or fetch(array)),
+    ):
+        run_in_rounds(scheme, 1, steps=rounds, burn_in=0, save_every=None, chains=32)
+    return [rows for rows in sent if rows], [rows for rows in fetched if rows]
+
+
+def run_on_card_of(scheme, total_bytes):
+    with mock.patch.object(type(gpu.require_device().current_context()), "get_memory_info") as memory:
+        memory.return_value.total = total_bytes
+        run(scheme, "cuda")

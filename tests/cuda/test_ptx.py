@@ -1,0 +1,59 @@
+"""Compile for sm_90, which needs no GPU, and finds the type errors that the simulator cannot."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import sympy as sp
+
+import symdiff as sd
+from symdiff.compiler import Plan
+from tests.cuda import cases, kernels
+
+pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+SM_90 = 9, 0
+
+
+@pytest.fixture(autouse=True)
+def pretend_card(monkeypatch):
+    """numba-cuda asks the current card what to compile a device function for, even when told."""
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=SM_90))
+
+
+def ptx_of(function, signature):
+    from numba import cuda
+
+    ptx, _ = cuda.compile_ptx(function, signature, cc=SM_90, device=False)
+    assert ".target sm_90" in ptx
+    assert ".visible .entry" in ptx
+    assert ".extern .func" not in ptx  # nothing is left to link, an allocator least of all
+    return ptx
+
+
+def ptx_of_kernel(source):
+    module = kernels.load(source)
+    return ptx_of(module.advance, module.SIGNATURE)
+
+
+@pytest.mark.parametrize("scheme", cases.CASES)
+def test_every_scheme(scheme):
+    model, options, run_options = cases.CASES[scheme]
+    plan = Plan(model(), scheme=scheme, device="cuda", **options)
+    values = plan.bind(run_options.get("params"), chains=cases.CHAINS)
+    launch = plan.launch(values, chains=cases.CHAINS, step_schedule=callable(run_options.get("step_size")))
+    assert f"fma.rn.f{plan.dtype[-2:]}" in ptx_of_kernel(launch.source)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_every_function(dtype):
+    module = kernels.functions_module(dtype)
+    ptx = ptx_of(module.apply, module.SIGNATURE)
+    assert f"cvt.rmi.f{dtype[-2:]}.f{dtype[-2:]}" in ptx  # floor stays a float, as it does not on the CPU
+
+
+def test_float32_steps_in_float32_and_keeps_its_state_in_registers():
+    model = sd.Diffusion.gibbs(sp.log(1 + sp.exp(cases.x)) + cases.x**2, cases.x)
+    ptx = ptx_of_kernel(Plan(model, scheme="metropolis", dtype="float32", device="cuda").source)
+    assert not re.search(r"fma\.rn\.f64|lg2\.approx|sin\.approx", ptx)
+    # The only local memory is the table with which the device's sine would reduce a huge angle.
+    assert not re.search(r"(ld|st)\.local\.(v\d\.)?f32", ptx)
