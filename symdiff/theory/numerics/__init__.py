@@ -1,0 +1,1 @@
+"""Floating-point tools that know expressions but not models: evaluation, enclosures, quadrature and grids."""

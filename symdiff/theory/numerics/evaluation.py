@@ -1,0 +1,209 @@
+"""Evaluate scalar SymPy expressions on NumPy arrays by walking them. No source is generated and nothing compiled."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import special
+from sympy.core.relational import Relational
+
+from symdiff.errors import ModelError
+from symdiff.tensor import functions as stable
+from symdiff.tensor.nodes import Array, Expr, leaves, rewrite, walk
+from symdiff.tensor.stable import logarithm, stabilise
+
+
+class LogSum(stable.Stable):
+    """log(exp(a) + exp(b) + ...). As one node it is monotone in each argument, so intervals enclose it tightly."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        others = self.args[: argindex - 1] + self.args[argindex:]
+        return stable.Sigmoid(self.args[argindex - 1] - (LogSum(*others) if len(others) > 1 else others[0]))
+
+
+class Tabulated(stable.Stable):
+    """A function of one variable whose subclass gives its `values`, and its `extremes` on intervals."""
+
+    values: Callable[[np.ndarray], np.ndarray]
+    extremes: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def _folded(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *values: functools.reduce(combine, values)
+
+
+def _log_add(first: Any, second: Any) -> Any:
+    """As np.logaddexp, which is not vectorised."""
+    return np.maximum(first, second) + np.log1p(np.exp(np.fmin(-np.abs(first - second), 0)))
+
+
+def _of_reciprocal(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda z: function(1 / z)
+
+
+def _reciprocal_of(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda z: 1 / function(z)
+
+
+FUNCTIONS: dict[type, Callable[..., Any]] = {
+    **{getattr(sp, name): getattr(np, name) for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{getattr(sp, name): getattr(np, name) for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
+    sp.cot: _reciprocal_of(np.tan),
+    sp.sec: _reciprocal_of(np.cos),
+    sp.csc: _reciprocal_of(np.sin),
+    sp.coth: _reciprocal_of(np.tanh),
+    sp.sech: _reciprocal_of(np.cosh),
+    sp.csch: _reciprocal_of(np.sinh),
+    sp.acot: _of_reciprocal(np.atan),
+    sp.asec: _of_reciprocal(np.acos),
+    sp.acsc: _of_reciprocal(np.asin),
+    sp.acoth: _of_reciprocal(np.atanh),
+    sp.asech: _of_reciprocal(np.acosh),
+    sp.acsch: _of_reciprocal(np.asinh),
+    sp.erf: special.erf,
+    sp.erfc: special.erfc,
+    sp.gamma: special.gamma,
+    sp.loggamma: special.loggamma,
+    sp.polygamma: lambda order, z: special.polygamma(int(order), z),
+    sp.Abs: np.abs,
+    sp.sign: np.sign,
+    sp.Heaviside: np.heaviside,
+    sp.floor: np.floor,
+    sp.ceiling: np.ceil,
+    sp.Mod: np.mod,
+    sp.Pow: operator.pow,
+    sp.Add: _folded(operator.add),
+    sp.Mul: _folded(operator.mul),
+    sp.Max: _folded(np.maximum),
+    sp.Min: _folded(np.minimum),
+    # Truth is 1 and falsehood 0.
+    sp.And: _folded(np.minimum),
+    sp.Or: _folded(np.maximum),
+    sp.Not: lambda truth: 1 - truth,
+    sp.ITE: np.where,
+    sp.Xor: _folded(lambda first, second: np.abs(first - second)),
+    LogSum: _folded(_log_add),
+    stable.Greatest: _folded(np.maximum),
+    stable.Shift: lambda z: z,
+    stable.Softplus: lambda z: _log_add(0, z),
+    stable.Sigmoid: special.expit,
+    stable.Tanh: np.tanh,
+    stable.LogCosh: lambda z: _log_add(z, -z) - np.log(2),
+    stable.Erfc: special.erfc,
+    stable.Erfcx: special.erfcx,
+    stable.LogErfc: lambda z: special.log_ndtr(-np.sqrt(2) * z) + np.log(2),
+}
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def overflow_safe(expr: Expr, x: Sequence[Expr]) -> Expr:
+    """An equal expression that keeps its digits far into the tails."""
+
+    def rule(node: Expr) -> Expr:
+        if isinstance(node, sp.log) and leaves(node):
+            return logarithm(node.args[0], _log_of_sum)
+        return _complete_squares(node, x) if node.is_Add else node
+
+    state = Array("state", [len(x)])
+    elements = {symbol: state.at(position) for position, symbol in enumerate(x)}
+    safe = stabilise(rewrite(sp.S(expr), rule).xreplace(elements), state)
+    return safe.xreplace({element: symbol for symbol, element in elements.items()})
+
+
+def _complete_squares(total: Expr, x: Sequence[Expr]) -> Expr:
+    """Write the quadratic part of a sum as squares, which neither cancel in floats nor blur in intervals."""
+    terms = [term for term in total.args if _degree(term) <= 2]
+    if sum(_degree(term) > 0 for term in terms) < 2 or max(map(_degree, terms)) < 2:
+        return total
+    rest, squares = sp.expand(sp.Add(*terms)), []
+    if not sp.Poly(rest, *x).domain.is_Numerical:
+        return total
+    for symbol in x:
+        if leading := rest.coeff(symbol, 2):
+            squares.append(leading * (symbol + rest.coeff(symbol, 1) / (2 * leading)) ** 2)
+            rest = sp.expand(rest - squares[-1])
+    # Squares of both signs would cancel where the terms as typed do not.
+    if len({sp.sign(square.as_coeff_Mul()[0]) for square in squares}) > 1:
+        return total
+    return sp.Add(*squares, rest, *[term for term in total.args if term not in terms])
+
+
+def _degree(node: Expr) -> float:
+    """The degree of a polynomial as it is written, and infinity for anything else."""
+    if not leaves(node) or node.is_Symbol:
+        return int(node.is_Symbol)
+    if node.is_Add or node.is_Mul:
+        return (max if node.is_Add else sum)(map(_degree, node.args))
+    return _degree(node.base) * int(node.exp) if node.is_Pow and node.exp.is_Integer and node.exp > 0 else np.inf
+
+
+def _log_of_sum(total: Expr) -> Expr:
+    terms = sp.Add.make_args(total)
+    has_exponential = any(leaves(power) for power in total.atoms(sp.exp))
+    if total.is_Add and has_exponential and all(term.is_nonnegative for term in terms):
+        return LogSum(*[logarithm(term, _log_of_sum) for term in terms])
+    return sp.log(total)
+
+
+def constant(node: Expr) -> np.float64:
+    if node in (sp.true, sp.false):
+        return np.float64(bool(node))
+    value = complex(node)
+    return np.float64(value.real if value.imag == 0 else np.nan)
+
+
+class Evaluation:
+    """The values of expressions at given coordinates, which broadcast. What is undefined is NaN."""
+
+    def __init__(self, x: Sequence[Expr], coordinates: Sequence[Any]) -> None:
+        self._known = {symbol: np.asarray(values, float) for symbol, values in zip(x, coordinates, strict=True)}
+        self.shape = np.broadcast_shapes(*[values.shape for values in self._known.values()])
+
+    def __call__(self, expr: Expr) -> np.ndarray:
+        return np.broadcast_to(self.compact(expr), self.shape)
+
+    def compact(self, expr: Expr) -> Any:
+        """The values, without the axes on which they do not depend."""
+        with np.errstate(all="ignore"):
+            return self._value(expr)
+
+    def _value(self, node: Expr) -> Any:
+        if node not in self._known:
+            self._known[node] = self._compute(node)
+        return self._known[node]
+
+    def _compute(self, node: Expr) -> Any:
+        if node.is_Atom:
+            return constant(node)
+        if isinstance(node, sp.Piecewise):
+            conditions = [self._value(condition) == 1 for _, condition in node.args]
+            return np.select(conditions, [self._value(value) for value, _ in node.args], np.nan)
+        arguments = [self._value(argument) for argument in node.args]
+        if isinstance(node, Relational):
+            return 1.0 * COMPARISONS[node.rel_op](*arguments)
+        if isinstance(node, Tabulated):
+            return node.values(*arguments)
+        if type(node) not in FUNCTIONS:
+            raise ModelError(f"{type(node).__name__} cannot be evaluated numerically.")
+        if node.is_Pow and node.exp.is_Integer and abs(node.exp) > 2:
+            # The C library is many times slower on a negative base.
+            size = np.abs(arguments[0]) ** arguments[1]
+            return size if node.exp.is_even else np.copysign(size, arguments[0])
+        return FUNCTIONS[type(node)](*arguments)
+
+
+def size(*exprs: Expr) -> int:
+    """The number of distinct nodes, which measures the cost of one evaluation."""
+    return sum(1 for node in walk(*exprs) if node.args)
