@@ -50,17 +50,13 @@ def log_normal(sigma: Sigma, kick: Field, h: Expr) -> Expr:
     """The log density of N(0, hσσᵀ) at `kick`, up to a term in h alone."""
     if sigma.kind == "scalar":
         variance = sigma.entries(0) ** 2
-        return -kick.dot(kick) / (2 * h * variance) - kick.shape[0] * _log_variance(variance) / 2
+        return -kick.dot(kick) / (2 * h * variance) - kick.shape[0] * sp.log(variance) / 2
     if sigma.is_dense:
         kick, variances = _decorrelated(sigma, kick)
     else:
         variances = sigma.variances()
-    terms = kick.map(lambda part, variance: part**2 / (h * variance) + _log_variance(variance), variances)
+    terms = kick.map(lambda part, variance: part**2 / (h * variance) + sp.log(variance), variances)
     return -summed(terms.shape[0], terms, listed=terms.listed) / 2
-
-
-def _log_variance(variance: Expr) -> Expr:
-    return sp.log(named(variance))
 
 
 def _decorrelated(sigma: Sigma, kick: Field) -> tuple[Field, Field]:

@@ -10,7 +10,7 @@ from symdiff.loops.statements import Finish, Item, Loop, Update
 
 def stored_buffers(items: Iterable[Item]) -> list[Buffer]:
     written: dict[Buffer, None] = {}
-    needed = set()
+    needed: set[Buffer] = set()
 
     def visit(body: Iterable[Item], at_hand: set[Node]) -> None:
         for item in body:

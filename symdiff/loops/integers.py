@@ -118,6 +118,8 @@ def size(buffer: Buffer) -> Node:
 
 def offset(load: Node) -> Node:
     """The position of an element in its flat buffer."""
+    if len(load.args) == 1:
+        return load.args[0]
     position = ZERO
     for length, at in zip(load.value.shape, load.args, strict=True):
         position = plus(times(position, length), at)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable
 
 from symdiff.loops import integers
@@ -57,12 +59,16 @@ class Program:
     rows: tuple[Buffer, ...]
     """What a chain owns, in the order of its rows. The first is the point x."""
 
+    @functools.cached_property
+    def _boundaries(self) -> list[Node]:
+        return list(itertools.accumulate(map(integers.size, self.rows), integers.plus, initial=integers.ZERO))
+
     def first_row(self, buffer: Buffer) -> Node:
-        return integers.plus(*map(integers.size, self.rows[: self.rows.index(buffer)]))
+        return self._boundaries[self.rows.index(buffer)]
 
     @property
     def row_count(self) -> Node:
-        return integers.plus(*map(integers.size, self.rows))
+        return self._boundaries[-1]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One Euler step of every kind of model, in each kind of kernel, against an interpreter that plain SymPy vouches for."""
+"""One Euler step of every kind of model, in each kind of kernel, against an interpreter that SymPy vouches for."""
 
 import numpy as np
 import pytest
