@@ -110,10 +110,10 @@ def open_source(model: Diffusion, form: ExactForm, evidence: Evidence, unrolled:
 def outcome_of(finding: Finding, source: Source) -> Outcome:
     if not finding.holds:
         if source.assumed:
-            where = _condition(source.assumed, source)
+            where = _condition((), source)
             raise Undecided(f"it fails where {where}, and the model may not be defined elsewhere")
         return Outcome("refuted", finding.ground, sp.false, {}, finding.curve and _witness(finding.curve, source))
-    condition = _condition((*source.assumed, *finding.conditions), source)
+    condition = _condition(finding.conditions, source)
     constants = {name: _tidied(to_user(value, source)) for name, value in finding.constants.items()}
     return Outcome("proved" if condition == sp.true else "conditional", finding.ground, condition, constants, None)
 
@@ -133,7 +133,7 @@ def _tidied(expr: sp.Expr) -> sp.Expr:
 
 
 def _condition(conditions: tuple[Condition, ...], source: Source) -> sp.Basic:
-    relations = []
+    relations = [sp.Gt(source.view.to_user(symbol), 0) for symbol in source.assumed]
     for condition in conditions:
         poly = _without_positive_factors(condition.poly)
         left = Poly({monomial: c for monomial, c in poly.terms.items() if c > 0 and monomial})

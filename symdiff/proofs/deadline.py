@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 
 _RETRY_SECONDS = 0.05
+_worker = threading.local()
 
 
 class _Expired(BaseException):
     """Not an Exception, so that no handler on the way up swallows it."""
+
+
+def seconds_left() -> float:
+    """For compiled code that cannot be interrupted, and so must watch the time itself."""
+    return max(getattr(_worker, "end", math.inf) - time.monotonic(), 0.0)
 
 
 def run_until(work: Callable[[], None], seconds: float) -> bool:
@@ -24,6 +32,7 @@ def run_until(work: Callable[[], None], seconds: float) -> bool:
 
     def guarded() -> None:
         try:
+            _worker.end = time.monotonic() + seconds
             try:
                 work()
             except Exception as error:

@@ -3,8 +3,10 @@
 Nothing here searches, and nothing here imports the search. In reading order:
 
 - `algebra`, `calculus`: exact expressions and their identities.
-- `intervals`, `cells`, `quadratic`, `limits`: enclosures, maxima of quadratics, and behaviour along curves.
-- `rules`, `solver`, `parametric`: how a bound is derived; `solver` is the only user of z3.
-- `reader`, `domain`, `system`, `symmetric`: from a model to expressions, and the check that they are defined.
-- `claims` and the modules that import it: one certificate class for each thing that a verdict can say.
+- `intervals`, `numbers`, `cells`, `quadratic`, `limits`: enclosures, maxima of quadratics, and behaviour along curves.
+- `rules`, `sphere`, `solver`: the steps of a proof of an upper bound; `solver` is the only user of z3.
+- `evidence`: the table of hints that is a verdict's certificate.
+- `envelopes`, `parametric`, `shells`, `ranges`: bounds in closed form, for parameters and for high dimension.
+- `reader`, `domain`, `data`, `sums`, `system`, `source`: from a model to expressions, once it is shown to be defined.
+- `inequalities`, `claims`, `regularity`: one function for each thing that a verdict can say.
 """

@@ -50,7 +50,7 @@ class Atom(str):
     choices: tuple[Poly, ...] = ()
     side: int = 1
     ends: tuple[Poly | None, Poly | None] = (None, None)
-    root: Any = None
+    root_index: int = 0
     minimal_polynomial: tuple[int, ...] = ()
 
     @property
@@ -213,11 +213,11 @@ def _constant(kind: str, text: str) -> Atom:
     return atom
 
 
-def algebraic(root: Any, minimal_polynomial: Iterable[int], index: int) -> Poly:
-    """The real root of this index; coefficients are in rising order, and `root` is the same number in SymPy."""
+def algebraic(minimal_polynomial: Iterable[int], index: int) -> Poly:
+    """The real root of this index of an irreducible polynomial, whose coefficients are in rising order."""
     coefficients = tuple(minimal_polynomial)
     atom = _constant("root", f"root{coefficients} {index}")
-    atom.root, atom.minimal_polynomial = root, coefficients
+    atom.root_index, atom.minimal_polynomial = index, coefficients
     return as_poly(atom)
 
 

@@ -86,6 +86,7 @@ def _slope(atom: Atom, x: Atom) -> Poly:
 
 _DERIVATIVES: dict[str, Callable[[Poly], Poly]] = {
     "base": lambda u: ONE,
+    "square": lambda u: 2 * u,
     "exp": lambda u: apply("exp", u),
     "log": lambda u: 1 / u,
     "sin": lambda u: apply("cos", u),

@@ -13,10 +13,10 @@ from symdiff.proofs.checker.calculus import degree, derivative, is_zero, tidy
 from symdiff.proofs.checker.envelopes import radial_form
 from symdiff.proofs.checker.inequalities import DECAY, GROWTH, Aim, decide
 from symdiff.proofs.checker.limits import Curve, T, limit
-from symdiff.proofs.checker.numbers import at_least, greatest, root_at_least
+from symdiff.proofs.checker.numbers import at_least, greatest, least, root_at_least
 from symdiff.proofs.checker.parametric import Condition, Line, open_conditions
 from symdiff.proofs.checker.ranges import highest
-from symdiff.proofs.checker.rules import RADIUS, blocks, require
+from symdiff.proofs.checker.rules import RADIUS, Cells, blocks, irregular_part, require
 from symdiff.proofs.checker.shells import Shells
 from symdiff.proofs.checker.source import Source
 from symdiff.proofs.checker.system import System
@@ -39,7 +39,7 @@ def dissipativity(source: Source, alpha: Any = None) -> Finding:
     aim = DECAY if alpha is None else Aim(rate=source.read(source.view.from_user(alpha)))
     if source.extra is None:
         size, quantity = system.size, 2 * system.dot(system.x, system.drift) + system.trace
-        answer = _decide(system, lambda: quantity, aim, _outward, len(system.x) > 2 and _has_profiles(system))
+        answer = _decide(system, lambda: quantity, aim, _outward, _has_profiles(system))
     else:
         size = source.read(source.extra)
         answer = decide(system, generator(system, size, source), size, aim)
@@ -65,16 +65,36 @@ def _decide(
             answer = decide(system, majorant(system), as_poly(RADIUS) ** 2, aim)
         except Undecided:
             return None
-        return answer if isinstance(answer, Line) else None
+        if not isinstance(answer, Line):
+            return None
+        return _sharpened(system, quantity(), majorant(system), answer) if aim != GROWTH else answer
 
     if shells_first and (line := on_shells()) is not None:
         return line
     return decide(system, quantity(), system.size, aim) or on_shells()
 
 
+def _sharpened(system: System, quantity: Poly, majorant: Poly, line: Line) -> Line:
+    """In the plane, a steeper line confines the maximum to a disc, on which the quantity itself is bounded."""
+    if len(system.x) > 2 or quantity.variables != set(system.x) or not line.rate.is_rational:
+        return line
+    margin = line.rate / 8
+    steeper = decide(system, majorant, as_poly(RADIUS) ** 2, Aim(rate=line.rate + margin))
+    if not isinstance(steeper, Line) or steeper.conditions:
+        return line
+    poly = quantity + line.rate * system.size
+    cells = system.evidence.ask("cells", poly, margin, steeper.level)
+    if not isinstance(cells, Cells) or cells.margin != margin:
+        return line
+    return replace(line, level=least([line.level, at_least(cells.bound_under(poly, steeper.level))]))
+
+
 def _has_profiles(system: System) -> bool:
-    """Whether the noise varies with the radius alone, while the drift is not symmetric."""
-    if not system.trace.states or radial_form(system.trace, system.x) is None:
+    """Whether the noise varies with the radius alone, while the drift is neither symmetric nor rational."""
+    if degree(system.trace) == 0 or radial_form(system.trace, system.x) is None:
+        return False
+    factors = {pair for entry in system.drift for monomial in entry.terms for pair in irregular_part(monomial)}
+    if all(atom.kind == "base" and isinstance(exponent, int) for atom, exponent in factors):
         return False
     return radial_form(system.dot(system.x, system.drift), system.x) is None
 
@@ -167,13 +187,14 @@ def integrability(source: Source) -> Finding:
     require(source.view.log_density is not None, "the model is given by its drift, and names no target density")
     source.require_bounded_drift()
     system, log_density = source.system, source.read(source.view.log_density)
-    if system.listed and set(log_density.states) <= set(system.x):
-        if len(log_density.states) < len(system.x):
-            return Finding(False, "flat direction")
-        factors = list(dict.fromkeys(block for states, block in blocks(log_density) if states))
+    if not log_density.states or (system.listed and set(log_density.states) < set(system.x)):
+        return Finding(False, "flat direction")
+    if system.listed:
+        is_plain = log_density.states == system.x
+        factors = list(dict.fromkeys(block for states, block in blocks(log_density) if states)) if is_plain else []
     else:
-        summand = system.sums.summand(log_density) if not system.listed else None
-        factors = [] if summand is None else [summand]
+        summand = system.sums.summand(log_density)
+        factors = [summand] if summand is not None and summand.states else []
     problems = [(replace(system, x=block.states, dim=as_poly(len(block.states))), block) for block in factors]
     findings = [_integrable(*problem) for problem in problems or [(system, log_density)]]
     for finding in findings:

@@ -223,7 +223,7 @@ def _ball_of(atom: Atom) -> arb:
     if atom.kind == "root":
         roots = fmpz_poly(list(atom.minimal_polynomial)).complex_roots()
         # Arb lists the real roots first, in rising order.
-        return roots[atom.root.index][0].real
+        return roots[atom.root_index][0].real
     value = ball(atom.arg)
     if atom.kind in _RANGES or atom.kind in ("sin", "cos"):
         return getattr(value, atom.kind)()

@@ -125,6 +125,8 @@ def _function(atom: Atom, known: dict[tuple[Atom, Exponent], Limit]) -> Limit:
             return limit(ZERO)
         flat = inner.sign == 1 or kind == "base"
         return inner if flat else inner.with_coefficient(apply(kind, inner.coefficient))
+    if kind == "square":
+        return inner * inner
     if kind == "log":
         return _logarithm(inner)
     if kind not in SWITCHES and inner.trend <= 0:

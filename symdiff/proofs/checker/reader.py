@@ -28,6 +28,7 @@ _ATOMS = {sp.exp: "exp", sp.log: "log", sp.sin: "sin", sp.cos: "cos", sp.tanh: "
 _ATOMS |= {sp.asinh: "asinh", sp.erf: "erf", sp.Abs: "abs", sp.sign: "sign"}
 _TO_SYMPY: dict[str, Callable] = {kind: function for function, kind in _ATOMS.items()} | {
     "base": lambda u: u,
+    "square": lambda u: u**2,
     "ramp": lambda u: sp.Max(u, 0),
     "step": lambda u: sp.Heaviside(u, 0),
     "weak_step": lambda u: sp.Heaviside(u, 1),
@@ -84,7 +85,9 @@ class Reader:
             return self._symbols[atom]
         if atom.has_arg:
             return _TO_SYMPY[atom.kind](self.expr(atom.arg))
-        return sp.pi if atom.kind == "pi" else atom.root
+        if atom.kind == "root":
+            return sp.CRootOf(sp.Poly(atom.minimal_polynomial[::-1], sp.Symbol("z")), atom.root_index)
+        return sp.pi
 
     def _node(self, node: sp.Basic) -> Poly:
         if node not in self._read:
@@ -117,7 +120,7 @@ class Reader:
         if isinstance(node, sp.Piecewise):
             return total(guard * self._node(branch) for guard, branch in self.branches(node))
         if isinstance(node, sp.CRootOf) and node.is_real and node.poly.domain.is_ZZ:
-            return algebraic(node, map(int, reversed(node.poly.all_coeffs())), node.index)
+            return algebraic(map(int, reversed(node.poly.all_coeffs())), node.index)
         raise Undecided(f"the prover has no rule for {node.func.__name__}")
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Poly:

@@ -151,6 +151,8 @@ def _bounded_fields(system: System, near: Poly) -> Iterator[list[Poly]]:
     ]
     is_bounded = any(irregular) and _norm(system, irregular) is not None
     if is_bounded:
+        if system.listed:
+            irregular = [entry - _middle(system, entry) for entry in irregular]
         yield irregular
     base = irregular if is_bounded else [ZERO] * len(system.x)
     for height, forms in system.evidence.ask("walls", system.drift, system.x, near) or ():
@@ -160,6 +162,11 @@ def _bounded_fields(system: System, near: Poly) -> Iterator[list[Poly]]:
         else:
             wall = [(1 + system.size) ** -HALF * x for x in system.x]
         yield [g + height * w for g, w in zip(base, wall, strict=True)]
+
+
+def _middle(system: System, poly: Poly) -> Poly:
+    hi, lo = _supremum(system, poly), _supremum(system, -poly)
+    return ZERO if hi is None or lo is None else (hi - lo) / 2
 
 
 def _ellipticity(system: System) -> Poly:
@@ -220,6 +227,10 @@ def stein_factors(source: Source) -> Finding:
     """
     system, _ = _smooth(source)
     conditions = [Condition(_ellipticity(system))]
+    for name, claim in (("dissipativity", dissipativity), ("contraction", contraction)):
+        finding = claim(source)
+        require(finding.holds, f"the theorem needs {name}, which is refuted")
+        conditions += finding.conditions
     for name, entries in (("the drift", system.drift), ("sigma", system.noise)):
         for order in range(1, 5):
             entries = tuple(_differentiate(system, entries))
@@ -231,7 +242,4 @@ def stein_factors(source: Source) -> Finding:
             # A bounded Hessian makes the gradient grow linearly at most.
             if order > 1:
                 _needed(_size(inner, function, sharp=False), f"derivative {order} of f")
-    for name, finding in (("contraction", contraction(source)), ("dissipativity", dissipativity(source))):
-        require(finding.holds, f"the theorem needs {name}, which is refuted")
-        conditions += finding.conditions
     return Finding(True, "theorem", conditions=open_conditions(conditions))

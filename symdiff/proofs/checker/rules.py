@@ -118,13 +118,16 @@ class Cells:
     tail: Proof | None = None
 
     def bound(self, poly: Poly) -> Poly:
+        return self.bound_under(poly, self.tail and self.tail.bound(poly + self.margin * norm_squared(poly.states)))
+
+    def bound_under(self, poly: Poly, known: Poly | None) -> Poly:
+        """The bound, given that poly + margin*|x|**2 is at most `known`."""
         # The rational constant is set aside, so that it is not rounded.
-        varying = poly - poly.constant_term
-        landscape = Landscape(varying)
+        landscape = Landscape(poly - poly.constant_term)
         ceiling = math.inf
-        if self.tail is not None:
+        if known is not None:
             require(iv.sign(self.margin) == 1 and self.margin.is_rational, "a margin is not positive")
-            ceiling = iv.enclose(self.tail.bound(varying + self.margin * norm_squared(poly.states)))[1]
+            ceiling = iv.enclose(known - poly.constant_term)[1]
         pending, highest = landscape.roots()[::-1], -math.inf
         for cut in self.cuts:
             require(pending, "a subdivision has cuts to spare")
@@ -396,6 +399,29 @@ def unmixed(poly: Poly) -> Poly:
             mean = total(apply("abs", as_poly(x)) ** n * Fraction(exponent, n) for x, exponent in monomial)
             parts.append(apply("abs", c) * mean)
     return total(parts)
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """An expression is at most `level` if their difference, times its positive denominators, is at most zero."""
+
+    level: Poly
+    proof: Proof
+
+    def bound(self, poly: Poly) -> Poly:
+        require(not self.level.variables, "a bound is not a number")
+        require(iv.is_nonnegative(-self.proof.bound(cleared(poly - self.level))), "a numerator may be positive")
+        return self.level
+
+
+def cleared(poly: Poly) -> Poly:
+    for base in poly.atoms:
+        exponents = [n for monomial in poly.terms for atom, n in monomial if atom == base]
+        if base.kind == "base" and base.variables and exponents and all(isinstance(n, int) for n in exponents):
+            require(iv.is_nonnegative(base.arg), "a denominator may be negative")
+            parts = collect(poly, base.__eq__).items()
+            poly = total(part * base.arg ** (dict(key).get(base, 0) - min(exponents)) for key, part in parts)
+    return poly
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, apply, as_poly, collect, dot, total
-from symdiff.proofs.checker.calculus import is_parameter, is_state, order
+from symdiff.proofs.checker.calculus import degree, is_parameter, is_state, order, substitute
 from symdiff.proofs.checker.envelopes import radial_form
 from symdiff.proofs.checker.evidence import Evidence
-from symdiff.proofs.checker.numbers import at_least, ramp, root_at_least
+from symdiff.proofs.checker.numbers import at_least, ramp, ranged, root_at_least
 from symdiff.proofs.checker.rules import RADIUS, by_irregular_part, irregular_part, norm_squared, require
 from symdiff.proofs.checker.sphere import form_norm
 
@@ -47,19 +48,38 @@ class Shells:
         if all(map(is_parameter, atom.variables)):
             return as_poly(atom)
         radial = radial_form(as_poly(atom), self._states) if as_poly(atom).states == self._states else None
-        return radial[0] if radial else None
+        return radial[0] if radial else self._off_centre(atom)
+
+    def _off_centre(self, atom: Atom) -> Poly | None:
+        """On the sphere, k + (x - m)'H(x - m) is k + s*(r + w)**2, with |w| <= |m| and s within H's spectrum."""
+        if atom.kind != "base" or degree(atom.arg) != 2 or atom.variables != set(self._states):
+            return None
+        centre = self._evidence.ask("centre", atom.arg, self._states)
+        if centre is None or any(entry.variables for entry in centre):
+            return None
+        centred = substitute(atom.arg, {x: entry + x for x, entry in zip(self._states, centre, strict=True)})
+        floor = collect(centred, is_state).get((), ZERO)
+        if any(order(monomial) == 1 for monomial in centred.terms):
+            return None
+        lo, hi = -self._top(floor - centred), self._top(centred - floor)
+        if iv.sign(lo) != 1 or iv.sign(floor) != 1:
+            return None
+        reach = iv.enclose(root_at_least(norm_squared(centre)))[1]
+        distance = as_poly(RADIUS) + ranged((atom, "offset"), -reach, reach)
+        stretch = lo if lo == hi else ranged((atom, "stretch"), iv.enclose(lo)[0], iv.enclose(hi)[1])
+        return floor + stretch * apply("square", distance)
 
     def _by_degree(self, profile: Poly, field: list[Poly]) -> Iterator[_Part]:
         forms: dict[int, list[Poly]] = defaultdict(lambda: [ZERO] * len(field))
         slacks: dict[int, list[Poly]] = defaultdict(lambda: [ZERO] * len(field))
         for index, entry in enumerate(field):
             for polynomial, middle, radius in self._bounded_terms(entry):
-                for degree in {int(order(monomial)) for monomial in polynomial.terms}:
-                    form = Poly({m: c for m, c in polynomial.terms.items() if order(m) == degree})
-                    forms[degree][index] += form * middle
-                    slacks[degree][index] += radius and radius * form_norm(form)
-        for degree, entries in forms.items():
-            yield _Part(profile, degree, tuple(entries), root_at_least(norm_squared(map(at_least, slacks[degree]))))
+                for n in {int(order(monomial)) for monomial in polynomial.terms}:
+                    form = Poly({m: c for m, c in polynomial.terms.items() if order(m) == n})
+                    forms[n][index] += form * middle
+                    slacks[n][index] += radius and radius * form_norm(form)
+        for n, entries in forms.items():
+            yield _Part(profile, n, tuple(entries), root_at_least(norm_squared(map(at_least, slacks[n]))))
 
     def _bounded_terms(self, entry: Poly) -> Iterator[tuple[Poly, Poly, Poly]]:
         """Polynomials, each with the middle and the radius of the range of its factor."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -14,7 +13,7 @@ from symdiff.proofs.checker.rules import require
 
 # The resource limit counts z3's own steps, so that answers repeat. The seconds are a backstop.
 _STEPS = 1_500_000
-_SECONDS = 5
+_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,10 @@ class Solver:
 
     def bound(self, poly: Poly) -> Poly:
         require(not self.level.variables, "a bound is not a number")
-        require(all_positive_somewhere([poly - self.level]) is False, "z3 did not confirm a bound")
+        encoding = _Encoding()
+        encoding.solver.add(encoding.poly(poly - self.level) > 0)
+        require(str(encoding.solver.check()) == "unsat", "z3 did not confirm a bound")
         return self.level
-
-
-def all_positive_somewhere(polys: Sequence[Poly], nonnegative: Sequence[Poly] = ()) -> bool | None:
-    """False if z3 shows that no point makes all `polys` positive and all of `nonnegative` nonnegative.
-
-    True means only that the abstraction has such a point, and None that z3 gave up.
-    """
-    encoding = _Encoding()
-    for poly in polys:
-        encoding.solver.add(encoding.poly(poly) > 0)
-    for poly in nonnegative:
-        encoding.solver.add(encoding.poly(poly) >= 0)
-    return {"sat": True, "unsat": False}.get(str(encoding.solver.check()))
 
 
 class _Encoding:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ import sympy as sp
 from symdiff.model.diffusion import Diffusion
 from symdiff.model.exact import ExactForm
 from symdiff.proofs.checker import domain
-from symdiff.proofs.checker.algebra import ONE, Poly, Undecided, as_poly, total, variable
+from symdiff.proofs.checker.algebra import Poly, Undecided, as_poly, total, variable
 from symdiff.proofs.checker.data import Data
 from symdiff.proofs.checker.evidence import Evidence
 from symdiff.proofs.checker.parametric import Condition
@@ -30,7 +29,7 @@ _ANY_INDEX = sp.Dummy("k", integer=True)
 class Source:
     """One reading of a model: with its sums written out if `unrolled`, and else kept whole.
 
-    `assumed` lists the conditions on parameters without which the model is not defined.
+    `assumed` lists the parameters that are taken to be positive, since the model may not be defined otherwise.
     """
 
     def __init__(self, model: Diffusion, form: ExactForm, evidence: Evidence, unrolled: bool, extra: Any) -> None:
@@ -47,8 +46,9 @@ class Source:
         symbols = {s for expr in (*typed, form.dim) for s in expr.atoms(sp.Symbol)} - labels - states - {form.time}
         self._parameters = {*form.parameters, *form.dim.free_symbols, *(s for s in symbols if not s.is_integer)}
         self._typed = typed
+        require(extra is None or not self._free_indices(self.extra), "a function holds an index outside any sum")
         self._guaranteed = frozenset(s for s in (form.gamma, form.dim) if s.is_Symbol)
-        self.assumed: tuple[Condition, ...] = ()
+        self.assumed: list[sp.Symbol] = []
         self._open(self._guaranteed)
         self._gate()
 
@@ -72,7 +72,7 @@ class Source:
         unsigned = {s for s in unsigned if not s.is_positive and not s.is_nonpositive} - self._guaranteed
         if unsigned:
             self._open(self._guaranteed | unsigned)
-            self.assumed = tuple(Condition(self.reader.poly(s)) for s in sorted(unsigned, key=sp.default_sort_key))
+            self.assumed = sorted(unsigned, key=sp.default_sort_key)
             unmet = self.unmet(exprs, domain.DEFINED)
         self._refuse(unmet, "the model may not be defined on all of space")
         self._exprs = exprs
@@ -216,8 +216,8 @@ class Source:
                     yield from self._products(sp.Mul(indicator, taken.expr, *others), index, span)
                 continue
             plain = [factor for factor in factors if factor not in coupled]
-            inside = math.prod((self.read(f) for f in plain if index in self._free_indices(f)), start=ONE)
-            outside = math.prod((self.read(f) for f in plain if index not in self._free_indices(f)), start=ONE)
+            inside = self.read(sp.Mul(*(factor for factor in plain if index in self._free_indices(factor))))
+            outside = self.read(sp.Mul(*(factor for factor in plain if index not in self._free_indices(factor))))
             if not coupled:
                 yield outside * self.sums.over(span, inside)
                 continue

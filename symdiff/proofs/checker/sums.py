@@ -238,9 +238,10 @@ class Sums:
         """The sum of u*(Mu), for a square matrix that is given."""
         for left, right in (monomial, monomial[::-1]) if [n for _, n in monomial] == [1, 1] else ():
             image = self._definitions.get(right[0])
-            if image and image.matrix and image.span == span and image.body == as_poly(left[0]):
-                if image.matrix.fills(span.first, span.last) and image.matrix.T.fills(span.first, span.last):
-                    return self._norm(left[0], span) ** 2 * ranged(monomial, *image.matrix.eigenvalues)
+            if not (image and image.matrix and image.span == span and image.body == as_poly(left[0])):
+                continue
+            if image.matrix.fills(span.first, span.last) and image.matrix.T.fills(span.first, span.last):
+                return self._norm(left[0], span) ** 2 * ranged(monomial, *image.matrix.eigenvalues)
         return None
 
     def _norm(self, x: Atom, span: Span) -> Poly:

@@ -81,15 +81,18 @@ class System:
 
         A sum that cannot be kept exactly is replaced by an expression in the radius and in variables with a range.
         """
-        relaxed = [self.sums.summand(poly) for poly in (quantity, size)]
-        if not self.listed and relaxed[0] is not None and relaxed[1] is not None:
-            if any(self.sums.is_sum(atom) for poly in (quantity, size) for atom in poly.atoms):
-                return relaxed[0], relaxed[1], self.dim
+        summands = [] if self.listed else [self.sums.summand(poly) for poly in (quantity, size)]
+        has_sums = any(map(self.sums.is_sum, quantity.variables | size.variables))
+        if has_sums and summands and summands[0] is not None and summands[1] is not None:
+            return summands[0], summands[1], self.dim
         return self.sums.relax(quantity), self.sums.relax(size), ONE
 
     def about_centre(self, *scalars: Poly) -> tuple[System, list[Poly]] | None:
         """The same system and scalars with one entry for all coordinates, if they are radial about some point."""
         if not self.listed or len(self.x) < 2 or self.kind != "scalar":
+            return None
+        # A sum over data depends on the state out of sight of a substitution.
+        if not all(set(poly.states) <= set(self.x) for poly in (*self.drift, self.noise[0], *scalars)):
             return None
         centre = self.evidence.ask("centre", self.drift[0] if not scalars else scalars[0], self.x)
         if centre is None or any(entry.variables for entry in centre):

@@ -8,19 +8,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from numpy.linalg import LinAlgError
+
 from symdiff.proofs.checker.algebra import ZERO, Atom, Poly, Undecided, as_poly
 from symdiff.proofs.checker.calculus import degree
 from symdiff.proofs.checker.evidence import Evidence, Piece, Question
 from symdiff.proofs.checker.inequalities import GROWTH, Aim, Slope, escapes
 from symdiff.proofs.checker.limits import Curve, T, goes_to_infinity
-from symdiff.proofs.checker.rules import RADIUS, Proof
+from symdiff.proofs.checker.rules import RADIUS, Proof, Range
 from symdiff.proofs.checker.sphere import is_direction
 from symdiff.proofs.search import frames, linear, products
 from symdiff.proofs.search.curves import curve_through
 from symdiff.proofs.search.directions import on_sphere
 from symdiff.proofs.search.numeric import to_float, typical_size
 from symdiff.proofs.search.rates import Rates
-from symdiff.proofs.search.subdivide import Found, Goal
+from symdiff.proofs.search.subdivide import Found, Goal, subdivide
 from symdiff.proofs.search.upper import ROUGH, SHARP, Search
 
 _AUXILIARY = Goal(tolerance=0.01, work=15_000)
@@ -40,7 +42,8 @@ class Finder(Evidence):
         if question not in self.answers:
             try:
                 self.answers[question] = getattr(self, f"_{question[0]}")(*question[1:])
-            except Undecided:
+            # Floats can overflow or a solver fail, and then there is simply no hint.
+            except (Undecided, ArithmeticError, LinAlgError):
                 self.answers[question] = None
         return self.answers[question]
 
@@ -78,6 +81,10 @@ class Finder(Evidence):
         if aim.rate is not None and not aim.rate.variables:
             floor = to_float(aim.rate) * (1 - 1e-9)
         return Rates(upper, size, partial(escapes, quantity=lower, size=size, aim=aim), floor, goal, self.tried)
+
+    def _cells(self, poly: Poly, margin: Poly, ceiling: Poly) -> Proof | None:
+        found = subdivide(poly, replace(SHARP, work=SHARP.work // 3), margin, Found(Range(), ceiling))
+        return found and found.proof
 
     def _pieces(self, poly: Poly) -> tuple[Piece, ...]:
         return tuple(products.pieces(poly, self._bound))

@@ -207,8 +207,11 @@ def is_moved(squares: list[tuple[Poly, Poly]]) -> bool:
 
 def centre(poly: Poly, states: Sequence[Atom]) -> tuple[Poly, ...] | None:
     """The point about which `poly`, a scalar or the first entry of a field, may be radial."""
-    squares = inner_quadric(poly)
-    shape = total(weight * root * root for weight, root in squares) if squares else polynomial_part(poly)
+    squares = positive_squares(poly) or inner_quadric(poly) or []
+    if len(squares) == len(states):
+        old = frame_of([root for _, root in squares], states).old
+        return tuple(collect(old[x], is_state).get((), ZERO) for x in states)
+    shape = polynomial_part(poly)
     top = int(degree(shape))
     if top < 2 or shape.states != tuple(states):
         return (ZERO,) * len(states)

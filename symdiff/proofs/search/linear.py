@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 import numpy as np
-import sympy as sp
 from flint import fmpq_mat, fmpq_poly
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, algebraic, as_poly, collect, dot
@@ -98,8 +97,7 @@ def real_roots(polynomial: fmpq_poly) -> list[Poly]:
                 roots += [(side * as_poly(b * b - 4 * a * c) ** HALF - b) / (2 * a) for side in (1, -1)]
         elif len(integers) <= _MAX_ALGEBRAIC_DEGREE + 1:
             count = sum(root.imag == 0 for root, _ in factor.numer().complex_roots())
-            minimal = sp.Poly(integers[::-1], sp.Symbol("x"))
-            roots += [algebraic(sp.CRootOf(minimal, index), integers, index) for index in range(count)]
+            roots += [algebraic(integers, index) for index in range(count)]
     return sorted(roots, key=to_float)
 
 

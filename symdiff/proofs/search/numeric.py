@@ -13,6 +13,7 @@ from symdiff.proofs.checker.algebra import Atom, Poly, as_poly
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "base": lambda u: u,
+    "square": np.square,
     "exp": np.exp,
     "log": np.log,
     "sin": np.sin,

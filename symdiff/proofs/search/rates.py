@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import Poly, Undecided, as_poly
-from symdiff.proofs.checker.calculus import degree, is_state, substitute
+from symdiff.proofs.checker.calculus import all_atoms, degree, is_state, substitute
 from symdiff.proofs.checker.limits import Curve, ratio_floor
 from symdiff.proofs.checker.numbers import rounded
 from symdiff.proofs.search import frames, linear
@@ -68,12 +68,17 @@ class Rates:
         return self.escape
 
     def _run(self, attempt: Callable[[bool], Rate | None]) -> Rate | None:
-        for thorough, name, paths in ((False, "rays", self._explorer.rays), (True, "curves", self._explorer.bent)):
+        stages = [(False, "rays", self._explorer.rays), (True, "curves", self._explorer.bent)]
+        # A curved crease inside a function defeats subdivision slowly, and is quick to follow.
+        is_creased = any(2 < degree(atom.arg) < math.inf for atom in all_atoms(self.quantity) if atom.has_arg)
+        # So is a growth that `Shells` could not bound.
+        is_creased |= self._floor == -math.inf and len(self._states) > 1 and degree(self.quantity) == math.inf
+        for thorough, name, paths in stages:
             self.tried.add(name)
             self._follow(paths())
             if self.escape is not None:
                 return None
-            if self.cap > self._floor and (rate := attempt(thorough)) is not None:
+            if self.cap > self._floor and (thorough or not is_creased) and (rate := attempt(thorough)) is not None:
                 return rate
         return None
 
@@ -107,7 +112,9 @@ class Rates:
         return isinstance(ratio, Poly) and not ratio.variables
 
     def _may_refute(self, ratio: Poly | float) -> bool:
-        return ratio == math.inf or (isinstance(ratio, Poly) and iv.enclose(ratio)[1] >= -self._floor - 1e-9)
+        return ratio == math.inf or (
+            isinstance(ratio, Poly) and iv.enclose(ratio)[1] >= -self._floor * (1 + 1e-6) - 1e-9
+        )
 
     def _choose(self, thorough: bool) -> Rate | None:
         blunt = None
@@ -142,9 +149,8 @@ class Rates:
                 exact = linear.lowest_eigenvalue(matrix, metric) or self._nearly_cap()
         if all(c.height_bits() < 80 for c in exact.terms.values()):
             yield exact
-        if degree(self.quantity) <= 2 and frames.polynomial_part(self.quantity) == self.quantity:
-            if not any(linear.coefficients(self._original[0], self._states)):
-                yield self._nearly_cap()
+        if degree(self.quantity) <= 2 and not any(linear.coefficients(self._original[0], self._states)):
+            yield self._nearly_cap()
 
     def _nearly_cap(self) -> Poly:
         return rounded(self.cap - 1e-6 * abs(self.cap), 4, math.floor)

@@ -12,6 +12,7 @@ import numpy as np
 from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, collect, term
 from symdiff.proofs.checker.calculus import degree, is_state, order
 from symdiff.proofs.checker.rules import Range, Squares
+from symdiff.proofs.deadline import seconds_left
 from symdiff.proofs.search.numeric import to_float
 from symdiff.proofs.search.subdivide import Found
 
@@ -32,17 +33,22 @@ def solve_sdp(
 
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_iter, settings.max_threads = False, 60, 1
+    settings.time_limit = seconds_left()
     cones = [clarabel.ZeroConeT(equalities), *map(clarabel.PSDTriangleConeT, sizes)]
     no_quadratic = csc_matrix((len(cost), len(cost)))
     solution = clarabel.DefaultSolver(no_quadratic, cost, csc_matrix(rows), limits, cones, settings).solve()
     return np.array(solution.x) if str(solution.status) in ("Solved", "AlmostSolved") else None
 
 
+def basis_size(poly: Poly) -> int:
+    return math.comb(len(poly.states) + int(degree(poly)) // 2, len(poly.states))
+
+
 def sum_of_squares(poly: Poly) -> Found | None:
     """Find a bound such that bound - poly is a sum of squares."""
     if degree(poly) == math.inf or (top := int(degree(poly))) % 2 or not all(map(is_state, poly.variables)):
         return None
-    if math.comb(len(poly.states) + top // 2, len(poly.states)) > 4 * _MAX_BASIS:
+    if basis_size(poly) > 4 * _MAX_BASIS:
         return None
     target = {monomial: -c for monomial, c in collect(poly, is_state).items() if monomial}
     basis = _basis(poly, top // 2, target)

@@ -12,8 +12,9 @@ from symdiff.proofs.checker.algebra import ZERO, Poly, as_poly
 from symdiff.proofs.checker.calculus import all_atoms, is_state
 from symdiff.proofs.checker.cells import Cell, Landscape
 from symdiff.proofs.checker.rules import Cells, Proof, cell_bound
-from symdiff.proofs.search.numeric import typical
+from symdiff.proofs.search.numeric import highest_value, typical
 
+_LOOSEST_SHARP = 0.07
 _FAR = 1e40
 _NARROWEST_CONE = 2e-5
 
@@ -63,6 +64,10 @@ def subdivide(poly: Poly, goal: Goal, margin: Poly = ZERO, tail: Found | None = 
 
     roots = [_Node(cell) for cell in landscape.roots()]
     reached = max(_sample(landscape, node.cell) for node in roots)
+    if len(landscape.variables) > 1:
+        # Cells cost far more in several variables, so less is asked of them, and floats give them a head start.
+        goal = replace(goal, tolerance=max(goal.tolerance, _LOOSEST_SHARP))
+        reached = max(reached, min(highest_value(landscape.poly), _FAR))
     heap: list[tuple[float, int, _Node]] = []
     # Among cells with no bound the newest comes first, so that a hopeless direction is met soon.
     age = itertools.count(0, -1)

@@ -17,7 +17,7 @@ from symdiff.proofs.checker.solver import Solver
 from symdiff.proofs.search import frames, linear, products
 from symdiff.proofs.search.numeric import highest_value, to_float, typical_size
 from symdiff.proofs.search.phases import phases_of
-from symdiff.proofs.search.squares import sum_of_squares
+from symdiff.proofs.search.squares import basis_size, sum_of_squares
 from symdiff.proofs.search.subdivide import Found, Goal, subdivide
 
 SHARP = Goal(tolerance=0.02, work=60_000, scale=1e-6)
@@ -35,7 +35,7 @@ class Search:
     """The settings of one search.
 
     `margin` guesses how much of |x|**2 the expression can spare; with none, it is taken to be on its threshold.
-    `thorough` allows sums of squares and z3.
+    `thorough` allows z3.
     """
 
     goal: Goal = SHARP
@@ -68,7 +68,7 @@ class Search:
             return frame.wrap(self._bound(frame.enter(poly)))
         if len(poly.states) <= 1:
             return _first([self._evident, self._cells, self._periodic, self._solver], poly)
-        if (found := _first([self._evident, self._inner, self._radial], poly)) is not None:
+        if (found := _first([self._evident, self._inner, self._round, self._rational, self._radial], poly)) is not None:
             return found
         # Small problems deserve a sharp bound, so methods are tried until one gives it.
         steps: list[Step] = [self._small_squares] if degree(poly) < math.inf else []
@@ -90,10 +90,34 @@ class Search:
         return _under(lambda proof: rules.Inner(inner, proof), self.bound(freed)) if len(freed.states) == 1 else None
 
     def _small_squares(self, poly: Poly) -> Found | None:
-        if math.comb(len(poly.states) + int(degree(poly)) // 2, len(poly.states)) > _SMALL_BASIS:
-            return None
-        found = replace(self, thorough=True)._squares(poly)
+        found = self._squares(poly) if basis_size(poly) <= _SMALL_BASIS else None
         return found and replace(found, reached=highest_value(poly))
+
+    def _rational(self, poly: Poly) -> Found | None:
+        """Guess the bound of a rational function with one denominator, and confirm it by a sum of squares."""
+        inner = [atom for atom in poly.atoms if atom.has_arg and atom.variables]
+        if (
+            len(inner) != 1
+            or inner[0].kind != "base"
+            or len(inner[0].arg.states) < len(poly.states)
+            or len(poly.states) > 5
+        ):
+            return None
+        numerator = rules.cleared(poly)
+        if degree(numerator) == math.inf or basis_size(numerator) > 3 * _SMALL_BASIS:
+            return None
+        reached = highest_value(poly)
+        for slack in (0.03, 1.0):
+            level = rounded(reached + slack * max(abs(reached), self.goal.scale), 3, math.ceil)
+            found = self._squares(rules.cleared(poly - level))
+            if found is None:
+                return None
+            if iv.is_nonnegative(-found.bound):
+                return Found(rules.Cleared(level, found.proof), level, reached)
+        return None
+
+    def _large_squares(self, poly: Poly) -> Found | None:
+        return self._squares(poly) if basis_size(poly) > _SMALL_BASIS else None
 
     def _parametric(self, poly: Poly) -> Found | None:
         """Parameters inside a function are left to range over all their values."""
@@ -139,7 +163,7 @@ class Search:
     def _rough(self, poly: Poly) -> Found | None:
         search = replace(self, goal=replace(ROUGH, offset=self.goal.offset, scale=self.goal.scale))
         if degree(poly) < math.inf:
-            steps = [search._young, search._polar, search._cells, search._squares, search._solver]
+            steps = [search._young, search._large_squares, search._polar, search._cells, search._solver]
         else:
             steps = [search._mixture, search._polar, search._majorise, search._cells, search._periodic, search._solver]
         if len(poly.states) == 2 and self.goal.tolerance < ROUGH.tolerance:
@@ -150,6 +174,9 @@ class Search:
         if found is not None and self.goal.tolerance < ROUGH.tolerance:
             return replace(found, reached=highest_value(poly))
         return found
+
+    def _round(self, poly: Poly) -> Found | None:
+        return self._polar(poly, directions=0)
 
     def _radial(self, poly: Poly) -> Found | None:
         return self._polar(poly, directions=1)
@@ -166,8 +193,8 @@ class Search:
         if len(polar.variables - poly.variables - {rules.RADIUS}) > directions:
             return None
         self.tried.add("polar coordinates")
-        goal = self.goal if directions == 1 else replace(self.goal, work=self.goal.work // 5)
-        found = replace(self, goal=goal, thorough=self.thorough and directions == 1).bound(polar)
+        goal = self.goal if directions <= 1 else replace(self.goal, work=self.goal.work // 5)
+        found = replace(self, goal=goal, thorough=self.thorough and directions <= 1).bound(polar)
         return frame.wrap(_under(lambda proof: rules.Polar(weights, proof), found))
 
     def _periodic(self, poly: Poly) -> Found | None:
@@ -248,8 +275,6 @@ class Search:
         return rounded((self.margin or 0.01) / (count * radius * products.weight(product.left)), 2)
 
     def _squares(self, poly: Poly) -> Found | None:
-        if not self.thorough:
-            return None
         self.tried.add("sums of squares")
         return sum_of_squares(poly)
 
