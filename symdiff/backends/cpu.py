@@ -17,6 +17,7 @@ from symdiff.loops.program import PHASES, Program, Stepper, Target
 
 _NORMALS_AT_A_TIME = 512
 """How many a lone chain draws at once, so that drawing them fills vectors."""
+_MOST_IN_A_LINE = 16
 
 
 class Printed(NamedTuple):
@@ -104,7 +105,7 @@ class _Cpu:
             'DOUBLES = lanes("float64", WIDTH)',
         ]
         if target.run_width > 1:
-            header.append(f'RUN = lanes("{target.dtype}", {target.run_width})')
+            header += [f"RUN_WIDTH = {target.run_width}", f'RUN = lanes("{target.dtype}", RUN_WIDTH)']
         return Printed("\n".join([*header, "\n", body]), self._scratch_size)
 
     @contextlib.contextmanager
@@ -124,7 +125,12 @@ class _Cpu:
     def _reserve(self, name: str, count: Node, *, in_lanes: bool) -> None:
         start = self.printer.integer(self._scratch_size)
         self.writer.line(f"{name} = rows({'LANES' if in_lanes else 'REAL'}, scratch, {start})")
-        self._scratch_size = plus(self._scratch_size, times(count, integer(self._target.width if in_lanes else 1)))
+        elements = times(count, integer(self._target.width if in_lanes else 1))
+        if not self.has_lanes:
+            # The next array starts on a cache line, so that its runs straddle none.
+            lines = operation("//", plus(elements, integer(_MOST_IN_A_LINE - 1)), integer(_MOST_IN_A_LINE))
+            elements = times(lines, integer(_MOST_IN_A_LINE))
+        self._scratch_size = plus(self._scratch_size, elements)
 
     def _reserve_noise(self, noise_dim: Node) -> None:
         """Normals come in pairs, so steps are drawn in batches that waste none."""

@@ -67,9 +67,10 @@ class Printer:
                 kind = "LANES" if CHAIN in item.target.depends else None
                 self._registers[item.target] = self._accumulator(kind, item.combine)
             elif isinstance(item, Finish):
-                self._assign(item.target, self._registers.pop(item.target))
+                self._assign(item.target, self._registers.pop(item.target), is_final=True)
             elif item.combine is None:
-                self._assign(item.target, self._operand(item.value, self._is_working(item.target)))
+                value = self._operand(item.value, self._is_working(item.target))
+                self._assign(item.target, value, is_final=item.rank is not None)
             else:
                 self._accumulate(item.target, item.combine, item.value)
 
@@ -145,10 +146,10 @@ class Printer:
         else:
             self._writer.line(f"{self._element(target)} = {value}")
 
-    def _assign(self, target: Node, value: str) -> None:
+    def _assign(self, target: Node, value: str, *, is_final: bool) -> None:
         if target.value in self._in_memory:
             self._store(target, value)
-        else:
+        if is_final:
             self._name(target, value)
 
     def _accumulator(self, kind: str | None, combine: str) -> str:
@@ -169,7 +170,8 @@ class Printer:
         elif self._run_depth is None:
             self._writer.line(f"{register} = {result}")
         else:
-            self._writer.line(f"{register} = where(first_lanes(RUN, count), {result}, {register})")
+            in_part = f"where(first_lanes(RUN, count), {result}, {register})"
+            self._writer.line(f"{register} = {result} if count >= RUN_WIDTH else {in_part}")
 
     def _loop(self, loop: Loop) -> None:
         index = self.integer(integers.index(loop.depth))

@@ -17,7 +17,7 @@ _LARGEST_PRODUCT = 16
 
 
 class Held(stable.Stable):
-    """Its argument, kept apart from like terms: x + h*k*x must not become (1 + h*k)*x, which rounds away a small h."""
+    """Its argument, kept whole: x + h*k*x must not become (1 + h*k)*x, which would round away a small h."""
 
 
 class Fault(stable.Stable):
@@ -52,6 +52,12 @@ def constant_power(base: Node, exponent: float) -> Node:
     if half and whole:
         return make("*", _integer_power(base, int(whole)), call("sqrt", base))
     return call("sqrt", base) if half else _integer_power(base, int(whole))
+
+
+def tanh_slope(x: Node) -> Node:
+    """1/cosh(x)**2, with half the work and no overflow."""
+    tail = call("sigmoid", product(number(-2), call("absolute", x)))
+    return product(number(4), tail, total(_ONE, product(number(-1), tail)))
 
 
 def _is_zero(x: Node) -> Node:

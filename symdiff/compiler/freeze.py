@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
 from symdiff.compiler.arguments import Arguments, as_float
-from symdiff.compiler.formulas import FORMULAS, POLYGAMMAS, constant_power
+from symdiff.compiler.formulas import FORMULAS, POLYGAMMAS, constant_power, tanh_slope
 from symdiff.errors import ModelError
 from symdiff.loops import integers
 from symdiff.loops.nodes import EVERY_STEP, Buffer, Node, call, make, number, product, select, total
@@ -145,6 +145,8 @@ class Freezer:
         if expr.is_Mul:
             constant = sp.Mul(*filter(_is_constant, expr.args))
             return product(*map(self._value, [constant, *itertools.filterfalse(_is_constant, expr.args)]))
+        if expr.is_Pow and isinstance(expr.base, sp.cosh) and expr.exp == -2:
+            return tanh_slope(self._value(*expr.base.args))
         if expr.is_Pow:
             base, exponent = map(self._value, expr.args)
             return constant_power(base, exponent.value) if exponent.op == "number" else call("power", base, exponent)

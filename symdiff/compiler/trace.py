@@ -127,7 +127,11 @@ class _Tracer:
         return self._evaluated("log_density", self._log_density, point)(0)
 
     def diffuse(self, point: Field, normals: Field) -> Field:
-        return self._sigma(point).times(normals)
+        sigma = self._sigma(point)
+        if self._model.sigma.depends_on(self._model.state):
+            # The normals are scaled while σ is still being computed, which shortens the wait of a lone chain.
+            normals = normals.map(Held)
+        return sigma.times(normals)
 
     def _sigma(self, point: Field) -> Sigma:
         return self._model.sigma.map(lambda entries: self._moved(entries, point))
@@ -151,7 +155,7 @@ class _Tracer:
         if reversal.is_preconditioned_langevin(self._model):
             return reversal.by_momentum(sigma, self.score(self.x) + self.score(proposal), h, normals)
         start = elements(self._model.state, listed=False)
-        there = named(reversal.log_normal(sigma, sp.sqrt(h) * self.diffuse(self.x, normals), h))
+        there = named(reversal.log_normal(sigma, self.diffuse(self.x, sp.sqrt(h) * normals), h))
         self._must_be_finite.append(there)
         back = reversal.log_normal(self._sigma(proposal), start - proposal - h * self.drift(proposal), h)
         return back - there

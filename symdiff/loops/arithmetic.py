@@ -46,7 +46,13 @@ def _pace(node: Node) -> tuple[int, bool]:
     return CONSTANT - 1 if node.op == "number" else node.level, CHAIN in node.depends
 
 
+def _is_scaled(node: Node) -> bool:
+    return node.op == "*" and _pace(node.args[0]) < _pace(node.args[1])
+
+
 def _term(factors: list[Node]) -> _Term:
+    # A sum that came out as coefficient * body gives its coefficient up to the product around it.
+    factors = [part for factor in factors for part in (factor.args if _is_scaled(factor) else [factor])]
     constant = math.prod(factor.value for factor in factors if factor.op == "number")
     others = [factor for factor in factors if factor.op != "number"]
     if abs(constant) != 1 or not others:
@@ -111,7 +117,8 @@ def _opened(term: _Term) -> _Term:
 
 def _chain(terms: list[_Term]) -> Node:
     def order(term: _Term) -> tuple[object, ...]:
-        return _pace(term.factors[-1]), len(term.factors) > 1, term.factors[-1].height, term.is_negative
+        last = term.factors[-1]
+        return _pace(last)[0], len(term.factors) > 1, last.height, term.is_negative
 
     terms = sorted(map(_opened, terms), key=order)
     if len(terms) > _LONGEST_CHAIN:

@@ -10,7 +10,8 @@ from symdiff.loops.nodes import Buffer, Node
 from symdiff.loops.statements import Range, Update, identity
 
 
-def initialise(updates: list[Update]) -> list[Update]:
+def initialise(updates: list[Update], *, in_runs: bool) -> list[Update]:
+    """Loops that go `in_runs` each make a pass of their own, so there the first of them can replace the clearing."""
     writers: dict[Buffer, list[Update]] = defaultdict(list)
     readers: dict[Buffer, list[tuple[Node, Update]]] = defaultdict(list)
     for update in updates:
@@ -27,7 +28,8 @@ def initialise(updates: list[Update]) -> list[Update]:
             combine = update.combine if len(update.box) > rank else None
             result.append(dataclasses.replace(update, rank=rank, combine=combine))
         elif update is writers[update.buffer][0]:
-            result += [_clearing(update, update.combine), update]
+            clearing = _clearing(update, update.combine)
+            result += (in_runs and _overwriting(update, clearing)) or [clearing, update]
         else:
             result.append(update)
     return result
@@ -47,6 +49,21 @@ def _makes_all_that_is_read(update: Update, readers: list[tuple[Node, Update]]) 
         is_whole = length in (count, integers.operation("max", count, integers.ZERO))
         covers = covers and is_whole and integers.plus(start, shift) is integers.ZERO
     return covers or all(read is update.target and user.box[: len(shape)] == outer for read, user in readers)
+
+
+def _overwriting(update: Update, clearing: Update) -> list[Update] | None:
+    """If an update meets consecutive elements once each, let it set them, and clear only those on either side."""
+    if len(update.box) != 1 or len(clearing.box) != 1:
+        return None
+    shift = integers.minus(update.target.args[0], integers.index(0))
+    if shift.level >= 0:
+        return None
+    (length,) = update.buffer.shape
+    first, end = (integers.plus(limit, shift) for limit in update.box[0])
+    before = Range(integers.ZERO, integers.operation("min", first, length))
+    after = Range(integers.operation("max", end, integers.ZERO), length)
+    sides = [dataclasses.replace(clearing, box=(side,)) for side in (before, after) if side.start is not side.stop]
+    return [*sides, dataclasses.replace(update, combine=None)]
 
 
 def _clearing(update: Update, combine: str) -> Update:

@@ -93,11 +93,11 @@ def optimise(updates: list[Update], target: Target, new_name: Callable[[], str])
     preparing = [update for update in updates if update.phase == "prepare"]
     stepping = [update for update in updates if update.phase != "prepare"]
     by_phase: dict[str, list[Update]] = {phase: [] for phase in PHASES}
+    in_runs = target.run_width > 1
     for part in stepping, preparing:
-        for update in outline(scan(initialise(part)), new_name):
+        for update in outline(scan(initialise(part, in_runs=in_runs)), new_name):
             by_phase[_earliest_phase(update)].append(update)
 
-    in_runs = target.run_width > 1
     phases = {phase: fuse(members, in_runs=in_runs) for phase, members in by_phase.items()}
     stored = stored_buffers(item for items in phases.values() for item in items)
     if target.rows > 1:

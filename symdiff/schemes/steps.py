@@ -10,13 +10,13 @@ from symdiff.schemes.interface import Noise, Scalar, Scheme, Sde, Vector
 
 
 def euler(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:
-    return x + h * sde.drift(x) + sqrt(h) * sde.diffuse(x, noise.normal())
+    return x + h * sde.drift(x) + sde.diffuse(x, sqrt(h) * noise.normal())
 
 
 def tamed(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:
     """Hutzenthaler, Jentzen and Kloeden (2012): the drift moves a point by less than 1 in a step."""
     drift = sde.drift(x)
-    return x + h / (1 + h * sde.norm(drift)) * drift + sqrt(h) * sde.diffuse(x, noise.normal())
+    return x + h / (1 + h * sde.norm(drift)) * drift + sde.diffuse(x, sqrt(h) * noise.normal())
 
 
 def metropolis(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:
@@ -30,7 +30,7 @@ def metropolis(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:
 def leimkuhler_matthews(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:
     """Leimkuhler and Matthews (2013): each normal is shared between two steps."""
     sde.require_constant_sigma()
-    return x + h * sde.drift(x) + sqrt(h) / 2 * sde.diffuse(x, noise.previous_normal() + noise.normal())
+    return x + h * sde.drift(x) + sde.diffuse(x, sqrt(h) / 2 * (noise.previous_normal() + noise.normal()))
 
 
 def milstein(sde: Sde, x: Vector, h: Scalar, noise: Noise) -> Vector:

@@ -101,6 +101,7 @@ def test_functions(names):
 def test_powers_and_cancelling_forms():
     exponents = [-20, -7, -2, -sp.S(5) / 2, -sp.S.Half, sp.S(3) / 2, sp.S(4) / 3, 5, 12, 21, x]
     exprs = [x**exponent for exponent in exponents] + [2**x, sp.exp(x) - 1, sp.log(1 + x), sp.sin(sp.pi * x)]
+    exprs.append(sp.cosh(x) ** -2)
     check_values([*exprs, sp.Mod(x, 2), sp.Min(x, 1, x**2), sp.atan2(x, -2)], [1e-9, 0.75, 2.125, 31.5])
 
 
