@@ -1,0 +1,161 @@
+"""Read a command's options as a model."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import re
+import warnings
+from typing import Any
+
+import sympy as sp
+
+from symdiff.cli import formulas
+from symdiff.cli.formulas import reading
+from symdiff.cli.limits import DERIVING_SECONDS, FormulaError, time_limit
+from symdiff.cli.names import Names, key, natural_order
+from symdiff.cli.tokens import tokenise
+from symdiff.model import Diffusion
+from symdiff.tensor.nodes import Expr
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+_LABELLED = re.compile(r"[^<>=]+=(?!=)")
+_PLAIN_NUMBERS = re.compile(r"(\s+[-+−]?[0-9.]+([eE][-+]?[0-9]+)?)+")
+
+
+class Problem:
+    """The model of a command, with the values of --param written in exactly.
+
+    Attributes
+    ----------
+    values : dict
+        Those values, by name.
+    observables, stop
+        What --observe and --stop gave, if the command has them.
+    """
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._names = names = Names()
+        self.values: dict[str, Expr] = {}
+        self._parameter_names: list[str] = []
+        with reading("--state"):
+            listed = None if arguments.state is None else self._declare_state(arguments.state)
+        with reading("--param"):
+            for option in arguments.param:
+                for text in _COMMA_OUTSIDE_BRACKETS.split(option):
+                    self._declare_parameter(text)
+        with reading("--gamma"):
+            gamma = self._read_gamma(arguments.gamma)
+        with reading("F"):
+            f = formulas.scalar(arguments.f, names)
+        self.state = listed or self._default_state(gamma)
+        sigma, stream = self._coefficient("--sigma", arguments.sigma), self._coefficient("--stream", arguments.stream)
+        with reading("--observe"):
+            self.observables = self._read_observables(getattr(arguments, "observe", None) or [])
+        with reading("--stop"):
+            stop = getattr(arguments, "stop", None)
+            self.stop = None if stop is None else formulas.condition(stop, names)
+        self._check_names()
+        with time_limit(DERIVING_SECONDS, "building the model"):
+            self.model = Diffusion.gibbs(f, self.state, gamma=gamma, sigma=sigma, stream=stream)
+
+    def _declare_state(self, text: str) -> list[sp.Symbol]:
+        words = re.sub(r"^[\[(](.*)[\])]$", r"\1", text.strip()).replace(",", " ").split()
+        state = [sp.Symbol(_name(word), real=True) for word in words or [""]]
+        for symbol in state:
+            self._names.declare(symbol.name, symbol)
+        return state
+
+    def _declare_parameter(self, text: str) -> None:
+        """Read c=5, c>0 or c."""
+        left, sign, right = re.split("([=>]|$)", text, maxsplit=1)
+        if not left.strip() or left.strip().lstrip("-")[:1].isdigit() or (sign == ">" and right.strip() != "0"):
+            raise FormulaError(f'{text.strip()[:40]!r} must be like c=5 or c=1.5, or c or "c>0" to stay symbolic.')
+        name = _name(left)
+        if sign == "=":
+            meaning = self.values[name] = _constant(formulas.scalar(right, self._names))
+        else:
+            meaning = sp.Symbol(name, positive=True) if sign else sp.Symbol(name, real=True)
+        self._names.declare(name, meaning)
+        self._parameter_names.append(name)
+
+    def _read_gamma(self, text: str | None) -> Expr:
+        if text is None:
+            return sp.S.One
+        names = self._names
+        gamma = formulas.scalar(text, names)
+        if gamma in names.undeclared.values():
+            gamma = names.undeclared[key(gamma.name)] = sp.Symbol(gamma.name, positive=True)
+        # So that --gamma 4 --sigma "sqrt(2/gamma)" means what it says.
+        if "gamma" not in names.declared.keys() | names.undeclared.keys():
+            names.declare("gamma", gamma)
+        return gamma
+
+    def _default_state(self, gamma: Expr) -> list[sp.Symbol]:
+        state = [symbol for symbol in self._names.undeclared.values() if symbol not in gamma.free_symbols]
+        if not state:
+            raise FormulaError(
+                "F has no variable left to be the state. Name the state with --state, as in --state x,y."
+            )
+        return sorted(state, key=lambda symbol: natural_order(symbol.name))
+
+    def _coefficient(self, option: str, text: str | None) -> Any:
+        with reading(option):
+            return None if text is None else formulas.array(text, self._names)
+
+    def _read_observables(self, texts: list[str]) -> dict[str, Expr]:
+        observables = {}
+        for text in texts:
+            label, formula = text.split("=", 1) if _LABELLED.match(text) else (text, text)
+            if label.strip() in observables:
+                raise FormulaError(f"{label.strip()} is given twice.")
+            observables[label.strip()] = formulas.scalar(formula, self._names)
+        return observables
+
+    def _check_names(self) -> None:
+        names = self._names
+        names.refuse_run_together()
+        for name in self._parameter_names:
+            if key(name) not in names.used:
+                close = difflib.get_close_matches(key(name), names.undeclared, n=1)
+                hint = f" Did you mean {names.undeclared[close[0]]}?" if close else ""
+                hint = " For the inverse temperature, use --gamma." if key(name) == "gamma" else hint
+                raise FormulaError(f"--param gives {name}, which is in no formula.{hint}")
+        if "E" in names.undeclared:
+            warnings.warn("E is read as a variable. Euler's number is e.", stacklevel=1)
+
+    def require_values(self) -> None:
+        extras = [*self.observables.values(), *([] if self.stop is None else [self.stop])]
+        symbols = set(self.model.parameters).union(*[extra.free_symbols for extra in extras]) - set(self.state)
+        if symbols:
+            missing = sorted((symbol.name for symbol in symbols), key=natural_order)
+            raise FormulaError(f"no value was given for {', '.join(missing)}. Add --param {missing[0]}=VALUE.")
+
+    def number(self, option: str, text: str) -> float:
+        with reading(option):
+            return float(_constant(formulas.scalar(text, self._names)))
+
+    def start(self, text: str) -> list[float]:
+        """The point that --x0 gives."""
+        inside = " " + text.strip().strip("[]").strip()
+        if _PLAIN_NUMBERS.fullmatch(inside):  # "1 -2" is a point, not a difference
+            text = ",".join(inside.split())
+        with reading("--x0"):
+            point = formulas.array(text, self._names)
+            point = point if isinstance(point, list) else [point] * len(self.state)
+            if len(point) != len(self.state) or any(isinstance(entry, list) for entry in point):
+                raise FormulaError(f"one number is needed for each of {', '.join(map(str, self.state))}.")
+            return [float(_constant(entry)) for entry in point]
+
+
+def _name(text: str) -> str:
+    tokens = tokenise(text)
+    if len(tokens) > 1 or tokens[0].kind != "name":
+        raise FormulaError(f"{text.strip()[:40]!r} is not a name.")
+    return tokens[0].value
+
+
+def _constant(value: Expr) -> Expr:
+    if value.free_symbols:
+        raise FormulaError(f"a number is needed, but {min(map(str, value.free_symbols))} has no value.")
+    return value

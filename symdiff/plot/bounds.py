@@ -1,0 +1,104 @@
+"""The generator on a Lyapunov function, against what was proved of it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symdiff import proofs
+from symdiff.compiler import Evaluator
+from symdiff.errors import ArgumentError, ArgumentTypeError
+from symdiff.model import Diffusion
+from symdiff.plot import canvas, inputs
+from symdiff.runtime import arguments
+
+_RAYS = 72
+_POINTS = 301
+_DEFAULT_RADIUS = 10.0
+
+
+def dissipativity(model: Any, *, radius: float | None = None, params: inputs.Params = None, ax: Any = None) -> Any:
+    """Draw 𝒜‖x‖² along rays from the origin, under the certified bound −α‖x‖² + β.
+
+    The title gives the verdict, and only a proved one has a bound. Rays illustrate it: they decide nothing.
+
+    Parameters
+    ----------
+    model : Diffusion or Verdict
+        A model, for which `symdiff.dissipativity` is called, or its result. That may be about another function V.
+    radius : float, optional
+        How far the rays go. By default, three times as far as where the bound is 0, or else 10.
+    params : mapping, optional
+        Values for all the parameters that the verdict does not have already.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if radius is not None and (arguments.real_array("radius", radius).ndim or radius <= 0):
+        raise ArgumentError(f"radius must be one positive number, but is {radius}.")
+    verdict = _verdict(model, params)
+    model, is_norm = verdict.model, verdict.lyapunov is None
+    v = _squared_norm(model) if is_norm else verdict.lyapunov
+    constants = [verdict.alpha, verdict.beta] if verdict else []
+    evaluator = Evaluator(model, [v, model.generator(v), *constants])
+    values = evaluator.parameters.by_name(verdict.params)
+    for name, value in evaluator.parameters.by_name(params).items():
+        if not np.array_equal(values.setdefault(name, value), value):
+            raise ArgumentError(f"the verdict is about another value of {name}. Pass the model to prove it afresh.")
+    dim = evaluator.parameters.bind(values).dim
+    assert dim is not None
+    evaluate = evaluator.bind(values, dim)
+    numbers = [float(value[0]) for value in evaluate(np.zeros((1, dim)))[2:]]
+    if radius is None:
+        radius = 3 * math.sqrt(numbers[1] / numbers[0]) if verdict and numbers[1] > 0 else _DEFAULT_RADIUS
+    distances = np.linspace(0, float(radius), _POINTS)
+    rays = [evaluate(np.outer(distances, direction))[:2] for direction in _directions(dim)]
+
+    ax = canvas.axes(ax)
+    name = r"\|x\|^2" if is_norm else "V"
+    ax.axhline(0, color="0.75", linewidth=0.8)
+    for number, (heights, rates) in enumerate(rays):
+        label = None if number else rf"$\mathcal{{A}}{name}$ along rays"
+        ax.plot(distances if is_norm else heights, rates, "C0", linewidth=1, alpha=1 if dim == 1 else 0.5, label=label)
+    if verdict:
+        alpha, beta = numbers
+        across = distances if is_norm else np.array(ax.dataLim.intervalx)
+        label = rf"certified bound $-{alpha:.4g}\,{name} + {beta:.4g}$"
+        ax.plot(across, beta - alpha * (across**2 if is_norm else across), "--", color="C3", linewidth=2, label=label)
+    ax.set(xlabel=r"$\|x\|$" if is_norm else "$V$", ylabel=rf"$\mathcal{{A}}{name}$")
+    ax.set_title(f"dissipativity: {verdict.status}")
+    ax.legend()
+    return ax
+
+
+def _verdict(subject: Any, params: inputs.Params) -> proofs.Verdict:
+    if isinstance(subject, Diffusion):
+        return proofs.dissipativity(subject, params=params, alternative=False)
+    if not isinstance(subject, proofs.Verdict) or subject.claim != "dissipativity":
+        raise ArgumentTypeError("a Diffusion, or the verdict of symdiff.dissipativity on one, is needed.")
+    return subject
+
+
+def _squared_norm(model: Diffusion) -> sp.Expr:
+    x = model.state
+    if isinstance(x, tuple):
+        return sp.Add(*[coordinate**2 for coordinate in x])
+    i = sp.Dummy("i", integer=True)
+    return sp.Sum((x[i, 0] if x.is_Matrix else x[i]) ** 2, (i, 0, model.dim - 1))
+
+
+def _directions(dim: int) -> np.ndarray:
+    """Unit vectors: evenly spread in a plane, and beyond that some axes and some random ones."""
+    if dim == 1:
+        return np.array([[1.0], [-1.0]])
+    if dim == 2:
+        angles = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False)
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    axes = np.eye(min(dim, _RAYS // 4), dim)
+    others = np.random.default_rng(0).normal(size=(_RAYS - 2 * len(axes), dim))
+    return np.vstack([axes, -axes, others / np.linalg.norm(others, axis=1, keepdims=True)])

@@ -1,0 +1,35 @@
+"""Matplotlib's axes, and labels that it can typeset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy as sp
+
+from symdiff.extras import require
+from symdiff.model import Diffusion
+
+
+def matplotlib(module: str) -> Any:
+    require("matplotlib", "plot")
+    return require(f"matplotlib.{module}", "plot")
+
+
+def axes(ax: Any) -> Any:
+    return matplotlib("pyplot").subplots(layout="constrained")[1] if ax is None else ax
+
+
+def verbatim(text: object) -> str:
+    """A label that is shown as it is, since Matplotlib reads what lies between dollar signs as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def coordinate_label(model: Diffusion, index: int) -> str:
+    state = model.state
+    symbol = state[index] if isinstance(state, tuple) else sp.Symbol(f"{state.name}_{index}")
+    label = f"${sp.latex(symbol)}$"
+    try:
+        matplotlib("mathtext").MathTextParser("path").parse(label)
+    except ValueError:  # a name may be any text
+        return verbatim(symbol.name)
+    return label
