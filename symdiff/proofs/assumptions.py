@@ -75,7 +75,7 @@ def _dissipativity(
     if verdict.status != "refuted" or not alternative or alpha is not None or lyapunov is not None:
         return
     try:
-        source = session.source(True in readings(session.form))
+        source = session.source(True in readings(session.form) and not session.form.data)
         functions = [to_user(function, source) for function in quadratic.propose(source.system)]
     except Undecided:
         return

@@ -23,6 +23,7 @@ from symdiff.proofs.checker.system import TIME
 
 # Sums are written out first for a model this small, and as a last resort for one this large: (dimension, terms).
 _SMALL, _LARGE = (3, 40), (60, 600)
+_MAX_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Certificate:
 def readings(form: ExactForm) -> list[bool]:
     """Whether to write the sums out, in the order in which to try."""
     if not form.indexed:
-        return [True]
+        # With no sums the two readings agree, but writing out sigma costs the square of the dimension.
+        return [bool(form.dim <= _MAX_LISTED)]
     terms = sum(map(_unrolled_size, form.inputs))
     if not form.dim.is_Integer or form.dim > _LARGE[0] or terms > _LARGE[1]:
         return [False]
@@ -112,7 +114,8 @@ def outcome_of(finding: Finding, source: Source) -> Outcome:
         if source.assumed:
             where = _condition((), source)
             raise Undecided(f"it fails where {where}, and the model may not be defined elsewhere")
-        return Outcome("refuted", finding.ground, sp.false, {}, finding.curve and _witness(finding.curve, source))
+        witness = None if finding.curve is None else _witness(finding.curve, source)
+        return Outcome("refuted", finding.ground, sp.false, {}, witness)
     condition = _condition(finding.conditions, source)
     constants = {name: _tidied(to_user(value, source)) for name, value in finding.constants.items()}
     return Outcome("proved" if condition == sp.true else "conditional", finding.ground, condition, constants, None)

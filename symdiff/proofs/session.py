@@ -29,7 +29,7 @@ def checked_timeout(timeout: Any) -> float:
         return float("inf")
     if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
         raise ArgumentTypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}.")
-    if not timeout > 0:
+    if not float(timeout) > 0:
         raise ArgumentError(f"timeout must be a positive number of seconds, but it is {timeout}.")
     return float(timeout)
 
@@ -89,7 +89,7 @@ class Session:
         for unrolled in readings(self.form):
             try:
                 source = self.source(unrolled, function)
-                self._finder.used.clear()
+                self._finder.used = dict(source.gate_answers)
                 outcome = outcome_of(rule(source, *arguments), source)
             except Undecided as obstacle:
                 obstacles.append(str(obstacle))

@@ -63,4 +63,4 @@ def build(case, move=None, seed=0):
 
 def survives_shift(case):
     """Moving the origin by m adds 2m·b to 𝒜‖x‖², which is of lower order if b grows linearly."""
-    return case["linear_growth"] or len(case["state"]) == 1
+    return case["linear_growth"]

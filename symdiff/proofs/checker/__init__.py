@@ -4,7 +4,7 @@ Nothing here searches, and nothing here imports the search. In reading order:
 
 - `algebra`, `calculus`: exact expressions and their identities.
 - `intervals`, `numbers`, `cells`, `quadratic`, `limits`: enclosures, maxima of quadratics, and behaviour along curves.
-- `rules`, `sphere`, `solver`: the steps of a proof of an upper bound; `solver` is the only user of z3.
+- `rules`, `polynomials`, `sphere`, `solver`: the steps of a proof of an upper bound; `solver` is the only user of z3.
 - `evidence`: the table of hints that is a verdict's certificate.
 - `envelopes`, `parametric`, `shells`, `ranges`: bounds in closed form, for parameters and for high dimension.
 - `reader`, `domain`, `data`, `sums`, `system`, `source`: from a model to expressions, once it is shown to be defined.

@@ -36,8 +36,9 @@ class Atom(str):
     """An indivisible factor. Its text identifies it, so atoms hash and sort at the speed of strings.
 
     The kinds of variable are "state" (ranges over the line or half-line, and is followed to infinity), "box" (ranges
-    over `lo`..`hi`), "direction" (a coordinate of a unit vector) and "parameter" (an unknown constant, which exceeds
-    `lo` strictly if `positive`). A box may have exact `ends` within those. A parameter with `choices` is the greatest of them, or the least if `side` is -1.
+    over `lo`..`hi`, and perhaps between exact `ends` within those), "direction" (a coordinate of a unit vector) and
+    "parameter" (an unknown constant, which exceeds `lo` strictly if `positive`). A parameter with `choices` is the
+    greatest of them, or the least if `side` is -1.
     """
 
     kind: str
@@ -330,7 +331,7 @@ def _lower_power(atom: Atom, exponent: Exponent) -> Poly | None:
     if kind in ("step", "weak_step") and exponent > 1:
         return as_poly(atom)
     if kind == "root" and exponent >= len(atom.minimal_polynomial) - 1:
-        remainder = fmpq_poly([0, 1]) ** exponent % fmpq_poly(list(atom.minimal_polynomial))
+        remainder = fmpq_poly([0, 1]) ** int(exponent) % fmpq_poly(list(atom.minimal_polynomial))
         return _in_powers(atom, remainder)
     if exponent < 2 or kind not in ("abs", "cos", "tanh"):
         return None
@@ -349,7 +350,7 @@ def _in_powers(atom: Atom, polynomial: fmpq_poly) -> Poly:
 
 
 def _power(base: Poly, exponent: Exponent) -> Poly:
-    if abs(exponent) > MAX_EXPONENT:
+    if not -MAX_EXPONENT <= exponent <= MAX_EXPONENT:
         raise Undecided(f"an exponent exceeds {MAX_EXPONENT:,}")
     if exponent in (0, 1):
         return base if exponent else ONE

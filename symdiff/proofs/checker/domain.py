@@ -95,8 +95,8 @@ def _may_vanish(power: sp.Pow, level: int, parameters: frozenset) -> bool:
 
 
 _KINKS = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise)
-_TOTAL = (sp.exp, sp.sin, sp.cos, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc, sp.sinh, sp.cosh, sp.sech, sp.Abs)
-_TOTAL += (sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.And, sp.Or, sp.Not)
+_TOTAL: tuple[type, ...] = (sp.exp, sp.sin, sp.cos, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc, sp.sinh, sp.cosh)
+_TOTAL += (sp.sech, sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.And, sp.Or, sp.Not)
 
 
 @lru_cache(maxsize=4096)

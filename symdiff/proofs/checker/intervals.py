@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 from math import inf, nextafter
+from typing import Any
 
 from flint import arb, ctx, fmpq, fmpz_poly
 
@@ -217,13 +218,17 @@ class Box:
         return function(atom.kind, self.argument(atom))
 
 
+def real_balls(polynomial: fmpz_poly) -> list[arb]:
+    """Disjoint balls round the distinct real roots, in rising order."""
+    roots: Any = polynomial.complex_roots()
+    return sorted((root.real for root, _ in roots if root.imag == 0), key=arb.mid)
+
+
 def _ball_of(atom: Atom) -> arb:
     if atom.kind == "pi":
         return arb.pi()
     if atom.kind == "root":
-        roots = fmpz_poly(list(atom.minimal_polynomial)).complex_roots()
-        # Arb lists the real roots first, in rising order.
-        return roots[atom.root_index][0].real
+        return real_balls(fmpz_poly(list(atom.minimal_polynomial)))[atom.root_index]
     value = ball(atom.arg)
     if atom.kind in _RANGES or atom.kind in ("sin", "cos"):
         return getattr(value, atom.kind)()

@@ -187,8 +187,8 @@ class Curve:
         for number, (phase, angle) in enumerate(self.phases):
             values = {}
             for atom in all_atoms(poly):
-                if (value := harmonic(atom, phase, angle)) is not None:
-                    values[atom] = value + (variable(f"{_VANISHING} {atom}", "box", -2, 2) if number else 0)
+                if (fixed := harmonic(atom, phase, angle)) is not None:
+                    values[atom] = fixed + (variable(f"{_VANISHING} {atom}", "box", -2, 2) if number else 0)
             poly = substitute(poly, values)
         return poly
 

@@ -152,7 +152,7 @@ class Reader:
             every, not_every = ONE, ZERO
             for holds, fails in (self._indicators(arg)[::order] for arg in condition.args):
                 every, not_every = every * holds, not_every + every * fails
-            return (every, not_every)[::order]
+            return (every, not_every) if order > 0 else (not_every, every)
         if isinstance(condition, sp.Eq | sp.Ne):
             u = self.poly(condition.lhs - condition.rhs)
             equal = apply("weak_step", u) * apply("weak_step", -u), apply("step", u) + apply("step", -u)

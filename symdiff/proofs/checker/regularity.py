@@ -216,7 +216,7 @@ def derivative_bound(source: Source, order: int) -> Finding:
 
 def hessian_bound(source: Source) -> Finding:
     system, function = _function(source)
-    bound = _supremum(system, *_differentiate(system, [function], 2))
+    bound = _supremum(system, _differentiate(system, [function], 2)[0])
     return Finding(True, "derivatives", {"mu": at_least(_needed(bound, "the Hessian"))})
 
 

@@ -13,7 +13,7 @@ from symdiff.proofs.checker.rules import require
 
 # The resource limit counts z3's own steps, so that answers repeat. The seconds are a backstop.
 _STEPS = 1_500_000
-_SECONDS = 30
+_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,16 @@ class Solver:
 
     def bound(self, poly: Poly) -> Poly:
         require(not self.level.variables, "a bound is not a number")
-        encoding = _Encoding()
-        encoding.solver.add(encoding.poly(poly - self.level) > 0)
-        require(str(encoding.solver.check()) == "unsat", "z3 did not confirm a bound")
+        require(exceeds(poly, self.level, _SECONDS) == "unsat", "z3 did not confirm a bound")
         return self.level
+
+
+def exceeds(poly: Poly, level: Poly, seconds: float) -> str:
+    """z3's answer. Only "unsat" means anything of `poly` itself."""
+    encoding = _Encoding()
+    encoding.solver.set(rlimit=_STEPS, timeout=int(1000 * seconds) + 1)
+    encoding.solver.add(encoding.poly(poly - level) > 0)
+    return str(encoding.solver.check())
 
 
 class _Encoding:
@@ -38,7 +44,6 @@ class _Encoding:
         # A context of its own lets threads prove at the same time.
         self.context = z3.Context()
         self.solver = z3.SolverFor("QF_NRA", ctx=self.context)
-        self.solver.set(rlimit=_STEPS, timeout=1000 * _SECONDS)
         self._box = Box()
         self._values: dict[tuple[Atom, Exponent], Any] = {}
 

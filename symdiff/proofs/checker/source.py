@@ -39,8 +39,14 @@ class Source:
         self.listed = unrolled or isinstance(model.state, tuple)
         self._indices: dict[sp.Basic, frozenset] = {}
         self._arrays: dict[str, Data] = {}
-        self.extra = None if extra is None else self.view.from_user(extra)
-        typed = [*self.view.inputs, form.gamma, form.theta, form.f_min, *([] if extra is None else [self.extra])]
+        self.extra: Any = None if extra is None else self.view.from_user(extra)
+        typed: list[sp.Expr] = [
+            *self.view.inputs,
+            form.gamma,
+            form.theta,
+            form.f_min,
+            *([] if extra is None else [self.extra]),
+        ]
         labels = {base.label for expr in typed for base in expr.atoms(sp.IndexedBase)}
         states = set(self.view.x) if unrolled else set()
         symbols = {s for expr in (*typed, form.dim) for s in expr.atoms(sp.Symbol)} - labels - states - {form.time}
@@ -50,7 +56,9 @@ class Source:
         self._guaranteed = frozenset(s for s in (form.gamma, form.dim) if s.is_Symbol)
         self.assumed: list[sp.Symbol] = []
         self._open(self._guaranteed)
+        evidence.used = {}
         self._gate()
+        self.gate_answers = dict(evidence.used)
 
     def _open(self, positive: frozenset) -> None:
         self._positive = positive
@@ -86,7 +94,7 @@ class Source:
 
     def _refuse(self, unmet: list[domain.Requirement], consequence: str) -> None:
         if unmet:
-            text = str(unmet[0].expr if self.unrolled else unmet[0].expr.xreplace({self.form.x: sp.IndexedBase("x")}))
+            text = str(unmet[0].expr)
             text = text if len(text) <= 80 else text[:77] + "..."
             raise Undecided(f"{consequence}: {text} was not shown to be {unmet[0].need}")
 
@@ -157,7 +165,7 @@ class Source:
             require(not self.listed, "a listed state is read at a varying index")
             return self._state_element(node.indices[0], bool(moving))
         require(len(moving) <= 1 and all(p.is_Symbol for p in moving), "the prover has no rule for this data index")
-        key = tuple(slice(None) if position in moving else position for position in node.indices)
+        key: tuple[Any, ...] = tuple(slice(None) if position in moving else position for position in node.indices)
         if moving:
             atom = entry(f"data {self._data(node.base, key).name}")
             self.sums.data[atom] = self._data(node.base, key)

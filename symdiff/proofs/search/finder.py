@@ -49,7 +49,7 @@ class Finder(Evidence):
 
     def _upper(self, poly: Poly, sharp: bool) -> Proof | None:
         found = self._bound(poly, sharp)
-        return found and found.proof
+        return None if found is None else found.proof
 
     def _bound(self, poly: Poly, sharp: bool = True) -> Found | None:
         if (poly, sharp) not in self._found:
@@ -84,7 +84,7 @@ class Finder(Evidence):
 
     def _cells(self, poly: Poly, margin: Poly, ceiling: Poly) -> Proof | None:
         found = subdivide(poly, replace(SHARP, work=SHARP.work // 3), margin, Found(Range(), ceiling))
-        return found and found.proof
+        return None if found is None else found.proof
 
     def _pieces(self, poly: Poly) -> tuple[Piece, ...]:
         return tuple(products.pieces(poly, self._bound))

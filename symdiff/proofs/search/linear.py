@@ -11,6 +11,7 @@ from flint import fmpq_mat, fmpq_poly
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, algebraic, as_poly, collect, dot
 from symdiff.proofs.checker.calculus import HALF, is_state, is_zero, order
+from symdiff.proofs.checker.intervals import real_balls
 from symdiff.proofs.checker.numbers import rounded
 from symdiff.proofs.checker.quadratic import is_semidefinite
 from symdiff.proofs.search.numeric import floats, to_float
@@ -96,7 +97,7 @@ def real_roots(polynomial: fmpq_poly) -> list[Poly]:
             if b * b > 4 * a * c:
                 roots += [(side * as_poly(b * b - 4 * a * c) ** HALF - b) / (2 * a) for side in (1, -1)]
         elif len(integers) <= _MAX_ALGEBRAIC_DEGREE + 1:
-            count = sum(root.imag == 0 for root, _ in factor.numer().complex_roots())
+            count = len(real_balls(factor.numer()))
             roots += [algebraic(integers, index) for index in range(count)]
     return sorted(roots, key=to_float)
 
@@ -120,7 +121,7 @@ def lowest_eigenvalue(matrix: Sequence[Sequence[Poly]], metric: Sequence[Sequenc
     a, b = (fmpq_mat([[entry.constant_term for entry in row] for row in m]) for m in (matrix, metric))
     characteristic = (b.inv() * a).charpoly()
     roots = real_roots(characteristic)
-    lowest = float(characteristic.numer().complex_roots()[0][0].real)
+    lowest = float(real_balls(characteristic.numer())[0])
     return roots[0] if roots and abs(to_float(roots[0]) - lowest) <= 1e-9 * abs(lowest) else None
 
 

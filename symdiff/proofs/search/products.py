@@ -9,7 +9,8 @@ from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import ONE, ZERO, Atom, Poly, as_poly, collect, dot, term, total
 from symdiff.proofs.checker.calculus import all_atoms, complete_squares, degree, is_state, order, softmax_weights
 from symdiff.proofs.checker.numbers import rounded
-from symdiff.proofs.checker.rules import Product, Proof, Range, by_irregular_part
+from symdiff.proofs.checker.polynomials import Product
+from symdiff.proofs.checker.rules import Proof, Range, by_irregular_part
 from symdiff.proofs.search import frames
 from symdiff.proofs.search.linear import Vector
 from symdiff.proofs.search.numeric import to_float
@@ -50,20 +51,28 @@ def pieces(poly: Poly, bounder: Bounder) -> Iterator[tuple[Poly, Poly]]:
     if all(map(_is_weight, by_irregular_part(irregular))):
         yield from ((polynomial, factor) for factor, polynomial in by_irregular_part(irregular).items())
         return
-    shared = {x: min(dict(monomial).get(x, 0) for monomial in irregular.terms) for x in irregular.states}
-    common = math.prod((as_poly(x) ** n for x, n in shared.items() if isinstance(n, int) and n > 0), start=ONE)
-    scale = irregular.terms[max(irregular.terms)]
-    factor = irregular / common / scale
-    inner = {atom.arg / atom.arg.terms[max(atom.arg.terms)] for atom in all_atoms(factor) if _is_innermost(atom)}
-    is_composite = len(inner) == 1 and not any(map(is_state, factor.atoms))
-    if (is_composite or len(frames.span(factor, factor.states)) <= 1) and bounder(factor) and bounder(-factor):
-        yield common * scale, factor
-        return
+    for common in _common_monomials(irregular):
+        scale = irregular.terms[max(irregular.terms)]
+        factor = irregular / common / scale
+        inner = {atom.arg / atom.arg.terms[max(atom.arg.terms)] for atom in all_atoms(factor) if _is_innermost(atom)}
+        is_composite = len(inner) == 1 and not any(map(is_state, factor.atoms))
+        if (is_composite or len(frames.span(factor, factor.states)) <= 1) and bounder(factor) and bounder(-factor):
+            yield common * scale, factor
+            return
     for across, ridge, _ in ridges(irregular):
         by_factor: dict[Poly, Poly] = {}
         for product in as_products(across, ridge, bounder) or ():
             by_factor[product.factor] = by_factor.get(product.factor, ZERO) + product.left * product.right
         yield from ((polynomial, factor) for factor, polynomial in by_factor.items())
+
+
+def _common_monomials(poly: Poly) -> list[Poly]:
+    """What all terms share: first with only one power of any state that a decaying factor might absorb."""
+    shared = {x: min(dict(monomial).get(x, 0) for monomial in poly.terms) for x in poly.states}
+    powers = {x: n for x, n in shared.items() if isinstance(n, int) and n > 0}
+    nested = {x for atom in poly.atoms if atom.has_arg for x in atom.variables}
+    lower = {x: 1 if x in nested else n for x, n in powers.items()}
+    return list(dict.fromkeys(term(tuple(choice.items())) for choice in (lower, powers)))
 
 
 def _is_weight(factor: Poly) -> bool:

@@ -184,7 +184,7 @@ class Rates:
         goal = self._goal if margin or not choosing else replace(self._goal, work=self._goal.work // 8)
         search = Search(goal, margin, thorough, self.tried)
         found = self._frame.wrap(search.bound(self.quantity + value * self.size))
-        return found and Rate(value, found)
+        return None if found is None else Rate(value, found)
 
     def _steepness(self) -> float:
         """Roughly the least value of size/|x|**2 far out, in the coordinates of the search."""

@@ -11,7 +11,8 @@ import numpy as np
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, collect, term
 from symdiff.proofs.checker.calculus import degree, is_state, order
-from symdiff.proofs.checker.rules import Range, Squares
+from symdiff.proofs.checker.polynomials import Squares
+from symdiff.proofs.checker.rules import Range
 from symdiff.proofs.deadline import seconds_left
 from symdiff.proofs.search.numeric import to_float
 from symdiff.proofs.search.subdivide import Found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
+import time
 from dataclasses import dataclass, field, replace
 
 from symdiff.proofs.checker import intervals as iv
@@ -12,6 +13,7 @@ from symdiff.proofs.checker.algebra import ZERO, Poly, as_poly
 from symdiff.proofs.checker.calculus import all_atoms, is_state
 from symdiff.proofs.checker.cells import Cell, Landscape
 from symdiff.proofs.checker.rules import Cells, Proof, cell_bound
+from symdiff.proofs.deadline import seconds_left
 from symdiff.proofs.search.numeric import highest_value, typical
 
 _LOOSEST_SHARP = 0.07
@@ -72,6 +74,8 @@ def subdivide(poly: Poly, goal: Goal, margin: Poly = ZERO, tail: Found | None = 
     # Among cells with no bound the newest comes first, so that a hopeless direction is met soon.
     age = itertools.count(0, -1)
     fresh = roots
+    # Checking takes time too, and a blunt bound is better than none.
+    stop = time.monotonic() + seconds_left() / 3
     for _ in range(max(goal.work // size, 20)):
         for node in fresh:
             bound = cell_bound(landscape, node.cell, goal.level(reached), margin, ceiling)
@@ -79,7 +83,7 @@ def subdivide(poly: Poly, goal: Goal, margin: Poly = ZERO, tail: Found | None = 
         fresh = []
         highest, node = -heap[0][0], heap[0][2]
         reached = max(reached, _sample(landscape, node.cell))
-        if highest <= goal.level(reached):
+        if highest <= goal.level(reached) or time.monotonic() > stop:
             break
         node.cut = _choose_cut(landscape, node.cell, highest, reached, tail is not None)
         if node.cut is None:

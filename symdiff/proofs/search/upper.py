@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from symdiff.proofs.checker import intervals as iv
-from symdiff.proofs.checker import rules
+from symdiff.proofs.checker import polynomials, rules
 from symdiff.proofs.checker.algebra import ONE, Poly, Undecided, as_poly, total
 from symdiff.proofs.checker.calculus import all_atoms, degree, is_parameter, is_state, softmax_weights
 from symdiff.proofs.checker.numbers import greatest, rounded
-from symdiff.proofs.checker.rules import Product, Proof, norm_squared
-from symdiff.proofs.checker.solver import Solver
+from symdiff.proofs.checker.polynomials import Product
+from symdiff.proofs.checker.rules import Proof, norm_squared
+from symdiff.proofs.checker.solver import Solver, exceeds
+from symdiff.proofs.deadline import seconds_left
 from symdiff.proofs.search import frames, linear, products
 from symdiff.proofs.search.numeric import highest_value, to_float, typical_size
 from symdiff.proofs.search.phases import phases_of
@@ -25,6 +27,7 @@ ROUGH = Goal(tolerance=0.25, work=15_000)
 
 _MAX_STATES_FOR_CELLS = 4
 _MAX_STATES_FOR_Z3 = 5
+_Z3_SECONDS = 4
 _SMALL_BASIS = 21
 
 Step = Callable[[Poly], Found | None]
@@ -61,7 +64,10 @@ class Search:
             bound = rules.Quadratic().bound(poly)
             return Found(rules.Quadratic(), bound, to_float(bound))
         pieces = rules.blocks(poly)
-        if sum(bool(states) for states, _ in pieces) > 1:
+        if not poly.states and any(math.isinf(x.hi - x.lo) for x in poly.variables):
+            bound = rules.Range().bound(poly)
+            return Found(rules.Range(), bound, to_float(bound))
+        if sum(bool(block.variables) for _, block in pieces) > 1:
             return self._separate([block for _, block in pieces])
         frame = frames.simplest_frame(poly)
         if frame.old:
@@ -103,17 +109,17 @@ class Search:
             or len(poly.states) > 5
         ):
             return None
-        numerator = rules.cleared(poly)
+        numerator = polynomials.cleared(poly)
         if degree(numerator) == math.inf or basis_size(numerator) > 3 * _SMALL_BASIS:
             return None
         reached = highest_value(poly)
         for slack in (0.03, 1.0):
             level = rounded(reached + slack * max(abs(reached), self.goal.scale), 3, math.ceil)
-            found = self._squares(rules.cleared(poly - level))
+            found = self._squares(polynomials.cleared(poly - level))
             if found is None:
                 return None
             if iv.is_nonnegative(-found.bound):
-                return Found(rules.Cleared(level, found.proof), level, reached)
+                return Found(polynomials.Cleared(level, found.proof), level, reached)
         return None
 
     def _large_squares(self, poly: Poly) -> Found | None:
@@ -205,8 +211,8 @@ class Search:
         return _under(lambda proof: rules.Periodic(phases[0], proof), found)
 
     def _young(self, poly: Poly) -> Found | None:
-        unmixed = rules.unmixed(poly)
-        return None if unmixed == poly else _under(rules.Young, replace(self, thorough=False).bound(unmixed))
+        unmixed = polynomials.unmixed(poly)
+        return None if unmixed == poly else _under(polynomials.Young, replace(self, thorough=False).bound(unmixed))
 
     def _mixture(self, poly: Poly) -> Found | None:
         simplices = [atom for atom in poly.atoms if atom.kind == "step" or softmax_weights(atom)]
@@ -238,12 +244,12 @@ class Search:
             else:
                 return None
         balanced = tuple((product, self._balance(product, len(terms))) for product in terms)
-        rest = rules.without_products(poly - total(part for part, _ in parts), terms)
+        rest = polynomials.without_products(poly - total(part for part, _ in parts), terms)
         rest += total(product.majorant(balance) for product, balance in balanced)
         result = self.bound(rest) if degree(rest) < math.inf and all(map(is_state, rest.variables)) else None
         if result is None:
             return None
-        proof = rules.Split(tuple((part, f.proof) for part, f in parts), rules.Majorise(balanced, result.proof))
+        proof = rules.Split(tuple((part, f.proof) for part, f in parts), polynomials.Majorise(balanced, result.proof))
         return Found(proof, total([result.bound, *(f.bound for _, f in parts)]))
 
     def _simple_bound(self, poly: Poly) -> Found | None:
@@ -282,6 +288,10 @@ class Search:
         unknowns = [atom for atom in all_atoms(poly) if atom.variables]
         if not self.thorough or len(unknowns) > _MAX_STATES_FOR_Z3 or len(poly.terms) > 150:
             return None
+        # z3 does not count the work that roots cost it, and is lost with many ranges.
+        has_roots = any(not isinstance(n, int) for monomial in poly.terms for atom, n in monomial if atom.variables)
+        if has_roots or rules.RADIUS in poly.variables:
+            return None
         self.tried.add("z3")
         reached = highest_value(poly)
         if not abs(reached) < 1e15:
@@ -289,10 +299,9 @@ class Search:
         # z3 is much faster when nothing is left of the constant term.
         exact = [as_poly(poly.constant_term)] if reached <= float(poly.constant_term) + 1e-9 else []
         for level in [*exact, *(rounded(reached + (abs(reached) + 1e-6) * step, 3, math.ceil) for step in (0.02, 1e6))]:
-            try:
-                return Found(Solver(level), Solver(level).bound(poly), reached)
-            except Undecided:
-                continue
+            answer = exceeds(poly, level, min(_Z3_SECONDS, seconds_left()))
+            if answer != "sat":
+                return Found(Solver(level), level, reached) if answer == "unsat" else None
         return None
 
 
