@@ -28,7 +28,7 @@ class Targets(NamedTuple):
     """Less work than this is not worth sharing."""
 
 
-THREADS = Targets(round_seconds=0.1, piece_seconds=0.01, piece_bytes=2**22, amortising_steps=256, parallel_seconds=2e-3)
+THREADS = Targets(round_seconds=0.2, piece_seconds=0.02, piece_bytes=2**22, amortising_steps=256, parallel_seconds=2e-3)
 EXECUTOR = Targets(round_seconds=1.0, piece_seconds=0.5, piece_bytes=2**23, amortising_steps=4096, parallel_seconds=0)
 
 

@@ -90,6 +90,9 @@ def carry_on(
     step_size = _resumed_step_size(setup.step_size, step_size, run.steps, steps)
     values = _resumed_values(plan, setup, params, count)
     launch = plan.launch(values, chains=count, step_schedule=not isinstance(step_size, float))
+    if launch.totals != setup.layout.totals:
+        names = ", ".join(repr(name) for name in setup.layout.totals if name)
+        raise ArgumentError(f"This run lists its observables in the order {names}. Give observe= in that order.")
     if Layout.of(launch) != setup.layout:
         raise ArgumentError("This run's state is laid out for another version of symdiff. Start anew from run.final.")
     setup = setup._replace(

@@ -34,6 +34,11 @@ def quartic():
     return sd.compile(sd.Diffusion.gibbs(x**4 / 4, x), observe={"x2": x**2})
 
 
+@functools.cache
+def adjusted():
+    return sd.compile(sd.Diffusion.gibbs(x**2 / 2, x), scheme="metropolis")
+
+
 def run_bowl(**options):
     defaults = {"x0": [1.0, -2.0], "step_size": 0.1, "steps": 200, "seed": 1, "params": {k: 1.0}}
     return bowl().run(**defaults | options)

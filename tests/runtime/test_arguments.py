@@ -34,10 +34,10 @@ def test_arguments_as_typed(typed):
 @pytest.mark.parametrize(
     ("bad", "kind", "message"),
     [
-        ({"params": {}}, ValueError, "k"),
+        ({"params": {}}, ValueError, r"\bk\b"),
         ({"params": {"k": 1, "kk": 1}}, ValueError, "kk"),
         ({"params": {k: -1}}, ValueError, "positive"),
-        ({"params": {k: [1, 2, 3]}, "chains": 4}, ValueError, "k"),
+        ({"params": {k: [1, 2, 3]}, "chains": 4}, ValueError, r"\bk\b"),
         ({"x0": [1, np.nan]}, ValueError, r"x0\[1\] is nan"),
         ({"x0": [1, 2, 3]}, ValueError, r"shape \(2,\).*has shape \(3,\)"),
         ({"x0": 1}, ValueError, r"shape \(2,\)"),
@@ -97,3 +97,11 @@ def test_resume_takes_the_same_constants_again_but_no_others():
             bowl().resume(run, steps=10, **change)
     with pytest.raises(TypeError, match=r"Run\.load"):
         bowl().resume("run.npz", steps=10)
+
+
+def test_data_are_checked_before_any_work():
+    data, i = sp.IndexedBase("Y", shape=(3,)), sp.Symbol("i", integer=True)
+    simulator = sd.compile(sd.Diffusion.gibbs(sp.Sum((x - data[i]) ** 2, (i, 0, 2)), x))
+    for values, message in (([1, np.nan, 3], r"Y.*(finite|nan|NaN)"), ([1, 2], "Y is 2.*needs 3")):
+        with pytest.raises(sd.SymdiffError, match=message):
+            simulator.run(0, step_size=0.1, steps=1e12, params={"Y": values})

@@ -4,14 +4,16 @@ import pickle
 import signal
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from numba.core.compiler import Compiler
 
 import symdiff as sd
 from symdiff.runtime import progress, remote
-from tests.runtime.models import FEW, MANY, assert_same_bits, bowl, k, normals, quartic, run_bowl, small_pieces
+from tests.runtime.models import FEW, MANY, assert_same_bits, bowl, k, normals, quartic, run_bowl, small_pieces, x
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +136,23 @@ def test_a_simulator_pickles_to_a_spawned_worker_without_its_last_run(processes)
     local = run_on(bowl())
     assert pickle.loads(pickle.dumps(bowl())).last_run is None
     assert_same_bits(processes.submit(run_on, bowl()).result(), local)
+
+
+def run_and_count_compiles(simulator, cache):
+    with (
+        mock.patch.dict(os.environ, SYMDIFF_CACHE_DIR=str(cache)),
+        mock.patch.object(Compiler, "compile_extra", autospec=True, side_effect=Compiler.compile_extra) as compiles,
+    ):
+        return simulator.run(1, step_size=0.5, steps=1, noise=[[[0]]]).final.item(), compiles.call_count
+
+
+def test_a_second_process_compiles_only_what_has_changed(processes, tmp_path):
+    model, changed = (sd.compile(sd.Diffusion.gibbs(rate * x**2, x)) for rate in (0.375, 0.3750001))
+    assert run_and_count_compiles(model, tmp_path)[0] == 0.625
+    assert processes.submit(run_and_count_compiles, model, tmp_path).result() == (0.625, 0)
+    final, compiles = processes.submit(run_and_count_compiles, changed, tmp_path).result()
+    assert final == pytest.approx(0.6249999, abs=1e-12)
+    assert compiles > 0
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -43,12 +43,12 @@ def test_an_interrupt_between_blocks_goes_back_to_the_last_whole_round(monkeypat
 
 @pytest.mark.parametrize("cost", [1e-8, 1e-5, 1e-2])
 @pytest.mark.parametrize("blocks", [1, 3, 50_000])
-def test_no_piece_is_planned_to_outlast_a_fifth_of_a_second(cost, blocks):
+def test_no_piece_is_planned_to_outlast_a_quarter_of_a_second(cost, blocks):
     live = np.arange(blocks)
     steps = pace.steps_in_round(pace.THREADS, cost, blocks, 2, 0)
     ranges = pace.cut_blocks(pace.THREADS, cost * steps, 0, live, blocks, 2)
     assert [block for first, last in ranges for block in range(first, last)] == live.tolist()
-    assert max(last - first for first, last in ranges) * cost * steps <= 0.2
+    assert max(last - first for first, last in ranges) * cost * steps <= 0.25
     assert len(ranges) >= min(blocks, 2)
 
 

@@ -11,6 +11,7 @@ import symdiff as sd
 from tests.runtime.models import (
     FEW,
     MANY,
+    adjusted,
     assert_same_bits,
     bowl,
     euler_paths,
@@ -145,8 +146,7 @@ def test_float32_keeps_its_type_and_follows_float64():
 
 
 def test_metropolis_reports_the_share_of_steps_that_moved():
-    simulator = sd.compile(sd.Diffusion.gibbs(x**2 / 2, x), scheme="metropolis")
-    run = simulator.run(0, step_size=1.5, steps=400, chains=FEW, seed=0, save_every=1)
+    run = adjusted().run(0, step_size=1.5, steps=400, chains=FEW, seed=0, save_every=1)
     moved = np.diff(run.samples, axis=1, prepend=0) != 0
     assert 0.3 < run.acceptance_rate == moved.mean() < 0.9
     assert run.mean == {}

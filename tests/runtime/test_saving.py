@@ -1,11 +1,19 @@
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import symdiff as sd
-from tests.runtime.models import FEW, MANY, assert_same_bits, bowl, k, passage, quartic, run_bowl
+from tests.runtime.models import FEW, MANY, adjusted, assert_same_bits, bowl, k, run_bowl, x, y
+
+# Each names a file of 70 steps in version_1/. Never write these again: they stand for the files that users have.
+RELEASED = {
+    "euler": (bowl, {"x0": [1, -2], "step_size": 0.1, "params": {k: 1.5}}),
+    "metropolis": (adjusted, {"x0": 1, "step_size": 1.5}),
+}
+RELEASED_OPTIONS = {"chains": FEW, "seed": 2**64 - 1, "burn_in": 9, "save_every": 4}
 
 
 @pytest.fixture
@@ -32,9 +40,37 @@ def test_a_loaded_run_resumes_to_the_bits_of_the_unbroken_one(tmp_path, options)
     assert_same_bits(bowl().resume(loaded, steps=130), run_bowl(**options))
 
 
-def test_another_model_is_refused():
-    with pytest.raises(ValueError, match="another simulator"):
-        quartic().resume(passage().run(0, step_size=0.1, steps=5), steps=5)
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_version_1_file_still_loads_and_resumes(name):
+    simulator, options = RELEASED[name]
+    loaded = sd.Run.load(Path(__file__).parent / "version_1" / f"{name}.npz")
+    for run, steps in ((loaded, 70), (simulator().resume(loaded, steps=130), 200)):
+        expected = simulator().run(steps=steps, **options, **RELEASED_OPTIONS)
+        # Another kind of CPU rounds otherwise.
+        np.testing.assert_allclose(run.samples, expected.samples, atol=1e-12)
+        for result in ("mean", "best_f", "acceptance_rate"):
+            assert getattr(run, result) == pytest.approx(getattr(expected, result))
+
+
+@pytest.mark.parametrize(
+    ("model_change", "option_change", "message"),
+    [
+        ({"f": k * (x**2 + y**2)}, {}, "another simulator"),
+        ({"x": [y, x]}, {}, "another simulator"),
+        ({"gamma": 2}, {}, "another simulator"),
+        ({"stream": [[0, 1], [-1, 0]]}, {}, "another simulator"),
+        ({}, {"scheme": "tamed"}, "another simulator"),
+        ({}, {"dtype": "float32"}, "another simulator"),
+        ({}, {"stop": x > 9}, "another simulator"),
+        ({}, {"observe": {"x": y, "x2": x**2}}, "another simulator"),
+        ({}, {"observe": {"x2": x**2, "x": x}}, "in the order 'x', 'x2'"),
+    ],
+)
+def test_another_simulator_is_refused(saved, model_change, option_change, message):
+    model = sd.Diffusion.gibbs(**{"f": k * (x**2 + y**2) / 2, "x": [x, y]} | model_change)
+    other = sd.compile(model, **{"observe": {"x": x, "x2": x**2}, "track_best": True} | option_change)
+    with pytest.raises(ValueError, match=message):
+        other.resume(sd.Run.load(saved), steps=5)
 
 
 def test_damage_is_refused_or_changes_nothing(saved):

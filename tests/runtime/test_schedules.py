@@ -101,7 +101,7 @@ def test_time_is_the_step_number_times_the_step_size():
         ({"step_size": lambda n: 0.1 - n / 1000}, ValueError, "gives 0.0 at step 100"),
         ({"step_size": lambda n: None}, TypeError, "one real number"),
         ({"step_size": lambda n: 1 / n}, ZeroDivisionError, "schedule of step_size at step 0"),
-        ({"params": {k: lambda n: math.nan}}, ValueError, "k"),
+        ({"params": {k: lambda n: math.nan}}, ValueError, r"\bk\b"),
     ],
 )
 def test_a_bad_schedule_is_named(bad, kind, message):
