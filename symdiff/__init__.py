@@ -25,6 +25,7 @@ _HOMES = {
     "expectation": "theory",
     "poisson": "theory",
     "semigroup": "theory",
+    "settings_for": "theory",
     "stein_discrepancy": "theory",
     "design": "optimize",
     "minimize": "optimize",

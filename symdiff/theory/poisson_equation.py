@@ -12,14 +12,17 @@ import sympy as sp
 
 from symdiff.errors import ModelError
 from symdiff.model.diffusion import Diffusion
+from symdiff.tensor.derivatives import by_symbol
 from symdiff.tensor.nodes import Expr
 from symdiff.theory.mellin import strongest
+from symdiff.theory.numerics.evaluation import overflow_safe
 from symdiff.theory.poisson_line import Line, LineSolution
 from symdiff.theory.polynomial import InCoordinates, Isotropic, Polynomial, PolynomialDiffusion
 from symdiff.theory.problem import Params, Problem
 from symdiff.theory.radial import S, radial_view
 from symdiff.theory.stationary import RADIUS, along_radius, in_radius_with_volume, stationary_mean
 
+_PROOF_SECONDS = 10
 _BY_SIMULATION = (
     'By simulation, run.stderr["g"]**2 × chains × steps × step_size estimates the asymptotic variance, and '
     "simulator.estimate_bias measures the bias."
@@ -37,8 +40,8 @@ class Poisson(abc.ABC):
         p(g).
     """
 
-    def __init__(self, solution: Any, mean: Expr) -> None:
-        self.solution, self.mean = solution, mean
+    def __init__(self, problem: Problem, solution: Any, mean: Expr) -> None:
+        self._problem, self.solution, self.mean = problem, solution, mean
 
     @property
     @abc.abstractmethod
@@ -54,6 +57,15 @@ class Poisson(abc.ABC):
     @abc.abstractmethod
     def stein_factors(self) -> tuple[Expr, ...]:
         """sup‖∇ʲu‖ for j = 1 to 4. For a numerical solution these are estimates."""
+
+    @functools.cached_property
+    def stein_factor_bounds(self) -> tuple[float, ...]:
+        """Certified bounds on the Stein factors, from contraction. They are infinite where none is proved."""
+        from symdiff.theory.bounds import certified, constants, formulas
+
+        self._problem.require_values()
+        proved = constants.Constants(self._problem, _PROOF_SECONDS)
+        return tuple(map(formulas.rounded_up, certified.stein_factors(proved)))
 
     def __repr__(self) -> str:
         return f"Poisson(solution={self.solution}, mean={self.mean})"
@@ -76,16 +88,20 @@ def poisson(model: Diffusion, g: Any, *, params: Params = None) -> Poisson:
     Returns
     -------
     Poisson
-        With `solution`, `mean`, `asymptotic_variance`, `euler_bias` (per unit step) and `stein_factors`.
+        With `solution`, `mean`, `asymptotic_variance`, `euler_bias` (per unit step), `stein_factors` and
+        `stein_factor_bounds`.
 
     Raises
     ------
     ModelError
         If g has no finite mean, or if no method applies.
     """
-    problem = Problem("poisson", model, g, params)
+    return solve_poisson(Problem("poisson", model, g, params))
+
+
+def solve_poisson(problem: Problem) -> Poisson:
     if (closed := polynomial_diffusion(problem)) is not None:
-        return ExactPoisson(problem, *closed)
+        return _ExactPoisson(problem, *closed)
     line = _as_line(problem)
     if line is None:
         raise ModelError(
@@ -94,7 +110,7 @@ def poisson(model: Diffusion, g: Any, *, params: Params = None) -> Poisson:
         )
     problem.require_values(line.g, line.log_density, line.drift, line.variance, sp.S(line.dim), variables=[line.x])
     mean = _finite_mean(problem)
-    return _NumericalPoisson(LineSolution(line, float(mean)), mean)
+    return _NumericalPoisson(problem, LineSolution(line, float(mean)), mean)
 
 
 def polynomial_diffusion(problem: Problem) -> tuple[PolynomialDiffusion, Callable[[Expr], Expr]] | None:
@@ -123,9 +139,11 @@ def _as_line(problem: Problem) -> Line | None:
         if log_density is None:
             problem.require_values()
             return None
-        return Line(
-            explicit.x[0], 1, False, problem.g, log_density, explicit.drift[0], explicit.covariance[0], sp.S.Zero
-        )
+        (x,), drift, variance = explicit.x, explicit.drift[0], explicit.covariance[0]
+        if explicit.log_density is not None:
+            # Derived again from a safe log density, so that its own derivatives survive in the tails.
+            drift = (variance * by_symbol(overflow_safe(explicit.log_density, [x]), x) + by_symbol(variance, x)) / 2
+        return Line(x, 1, False, problem.g, log_density, drift, variance, sp.S.Zero)
     view = radial_view(problem)
     if view is None or view.g is None or view.coordinates or view.dynamics is None or view.log_density is None:
         return None
@@ -135,15 +153,15 @@ def _as_line(problem: Problem) -> Line | None:
     return Line(RADIUS, int(view.dim), True, along_radius(view.g), log_density, RADIUS * pull, variance, twist)
 
 
-class ExactPoisson(Poisson):
+class _ExactPoisson(Poisson):
     def __init__(self, problem: Problem, diffusion: PolynomialDiffusion, to_user: Callable[[Expr], Expr]) -> None:
-        self._problem, self._diffusion, self._to_user = problem, diffusion, to_user
+        self._diffusion, self._to_user = diffusion, to_user
         mean = _finite_mean(problem)
         solved = diffusion.solve_poisson(diffusion.g)
         if solved is None:
             raise ModelError("the diffusion does not mix g, so the Poisson equation has no unique solution.")
         self._u = solved[0]
-        super().__init__(to_user(diffusion.tidy(self._u)), mean)
+        super().__init__(problem, to_user(diffusion.tidy(self._u)), mean)
 
     def _mean_of(self, h: Polynomial) -> Expr:
         mean = stationary_mean(self._problem.about(self._to_user(self._diffusion.tidy(h))))

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
 from symdiff.errors import ArgumentError, ModelError
 from symdiff.tensor.continuity import find_jump
@@ -21,6 +20,7 @@ from symdiff.theory.points import as_points, shaped
 from symdiff.theory.problem import BY_SIMULATION
 from symdiff.theory.stein_factors import Samples, estimate_factors
 
+_FORGOTTEN = 25
 _DEPTH = 1000
 """The solution is found wherever log p is within this of its peak."""
 
@@ -122,7 +122,12 @@ class LineSolution:
     def _outermost_trusted(self, sweep: Sweep) -> float:
         slack = 1e-7 * self._spread
         is_good = (sweep.error <= 1e-7 * np.abs(sweep.values).max(axis=1)) | sweep.is_resolved
-        is_good[0] = False
+        # The error of the guess that starts a sweep falls as a·p rises.
+        values = Evaluation([self._line.x], [sweep.ends])
+        with np.errstate(all="ignore"):
+            log_flux = values(self._total.integrand.log_weight) + np.log(values(self._line.variance))
+        if abs(sweep.half[0]) > slack:
+            is_good &= np.maximum.accumulate(np.nan_to_num(log_flux[:-1], nan=-np.inf)) > log_flux[1] + _FORGOTTEN
         (bad,) = np.nonzero(~is_good & (np.abs(sweep.half) > slack))
         return float(sweep.ends[bad[-1] + 1] if len(bad) else sweep.ends[0] - np.sign(sweep.half[0]) * slack)
 
@@ -146,6 +151,11 @@ class LineSolution:
         if ratio > 1 - 1e-6:
             return math.copysign(math.inf, outer)
         return float(parts[octave <= last].sum() + outer * ratio / (1 - ratio))
+
+    def mean(self) -> float:
+        """p(u)."""
+        left, right = (sweep.at(sweep.nodes.ravel())[0].reshape(sweep.nodes.shape) for sweep in self._sweeps)
+        return self._mean(np.concatenate([left, right[::-1]]), "the mean of u")
 
     def asymptotic_variance(self) -> float:
         with np.errstate(divide="ignore"):

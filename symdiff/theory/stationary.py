@@ -60,13 +60,19 @@ def expectation(model: Diffusion, g: Any, *, params: Params = None) -> Expr:
     return stationary_mean(Problem("expectation", model, g, params))
 
 
-def stationary_mean(problem: Problem) -> Expr:
+def closed_form(problem: Problem) -> tuple[Moment | None, RadialMean | None]:
+    """The best closed form that is known, and the problem as a radial one if that was found on the way."""
     radial = _as_radial(problem)
     closed = None if radial is None else radial_moment(*radial)
     if not _settles(closed):
         closed = _polynomial_moment(problem) or closed
     if not _settles(closed) and radial is None and (radial := _whitened(problem)) is not None:
         closed = radial_moment(*radial) or closed
+    return closed, radial
+
+
+def stationary_mean(problem: Problem) -> Expr:
+    closed, radial = closed_form(problem)
     if closed is not None and _settles(closed):
         return problem.form.to_user(closed.expression())
 

@@ -26,7 +26,7 @@ class Sweep:
     """w on the panels between `ends`, which are in order from a tail to the median. Arrays are (panels, nodes)."""
 
     def __init__(self, x: Expr, rate: Expr, source: Expr, ends: np.ndarray) -> None:
-        self.ends = ends
+        self.ends = np.insert(ends, 1, ends[0] + (ends[1] - ends[0]) / 64)
         for _ in range(_ROUNDS):
             self._solve(x, rate, source)
             (rough,) = np.nonzero(~self.is_resolved & (np.abs(self.half) > 1e-13 * np.abs(self.middle)))

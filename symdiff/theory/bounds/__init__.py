@@ -1,0 +1,1 @@
+"""Bounds on the two parts of the optimisation error, and the settings that bring them below a target."""
