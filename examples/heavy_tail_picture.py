@@ -28,12 +28,14 @@ def main() -> None:
         name: sd.compile(model).run(START, step_size=0.1, steps=12_000, chains=64, save_every=1, seed=0)
         for name, model in models.items()
     }
-    lengths = {"designed diffusion": 30, "Langevin": 300, "gradient descent": 10_200}
+    lengths = {"designed diffusion": 30, "Langevin": 300, "gradient descent": 10_300}
     paths = {f"{name}, {steps:,} steps": runs[name].samples[0, :steps] for name, steps in lengths.items()}
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
     sd.plot.paths(langevin, paths, start=START, ax=left).set_title("One path each, from (91, 111)")
     sd.plot.best(langevin, runs, ax=right).set_title("64 chains: the median and the middle 80%")
+    left.legend(loc="lower right", fontsize="small")
+    right.legend(loc="center", bbox_to_anchor=(0.6, 0.5), fontsize="small")
     figure.savefig(output, dpi=90)
     print(f"Wrote {output}")
 

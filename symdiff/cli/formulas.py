@@ -62,6 +62,7 @@ def number(text: str) -> Expr:
 class _Formula:
     def __init__(self, text: str, names: Names) -> None:
         self._names = names
+        text = text.strip()
         self._tokens = tokenise(text)
         self.root = _parse(self._tokens, text)
 
@@ -117,7 +118,7 @@ class _Formula:
             case ast.Tuple():
                 raise FormulaError("one formula is needed where there is a list. A decimal needs a point, as in 1.5.")
             case ast.List():
-                raise FormulaError("square brackets make a list. Group with round ones, and scale a matrix entrywise.")
+                raise FormulaError("square brackets make a list, which takes no arithmetic. Group with round ones.")
             case ast.Compare():
                 raise FormulaError("a comparison is not a number. Use Piecewise((a, x < 0), (b, True)), max or min.")
         raise FormulaError("an operator lacks its left side.")
@@ -139,10 +140,17 @@ class _Formula:
                 return sp.true
             case ast.Compare(left=left, ops=operators, comparators=others):
                 sides = [self.scalar(side, depth + 1) for side in (left, *others)]
-                return sp.And(*[_COMPARISONS[type(op)](*sides[at : at + 2]) for at, op in enumerate(operators)])
+                return sp.And(*[_compare(op, *sides[at : at + 2]) for at, op in enumerate(operators)])
             case ast.Call(func=function, args=[_, *_] as parts) if self._word(function).lower() in _CONNECTIVES:
                 return _CONNECTIVES[self._word(function).lower()](*[self.condition(part, depth + 1) for part in parts])
         raise FormulaError("a condition is needed, such as x > 1, -1 < x < 1 or Or(x < 0, y < 0).")
+
+
+def _compare(operator: ast.cmpop, left: Expr, right: Expr) -> Expr:
+    try:
+        return _COMPARISONS[type(operator)](left, right)
+    except TypeError:
+        raise FormulaError(f"{left} and {right} cannot be compared, since one is not real.") from None
 
 
 def _parse(tokens: list[Token], text: str) -> ast.expr:

@@ -15,6 +15,8 @@ from symdiff.tensor.nodes import Expr
 _LARGEST = sp.Integer(10) ** MAX_DECADES
 _LONGEST = 10**MAX_DIGITS
 _MOST_ARGUMENTS = 20
+_HIGHEST_ORDER = 10
+_BINARY = "atan2 beta binomial hypot kroneckerdelta mod polygamma"
 # SymPy works these out term by term at whole and half numbers.
 _COUNTING = {"gamma", "loggamma", "polygamma", "beta", "factorial", "binomial"}
 
@@ -65,7 +67,6 @@ def _table() -> dict[str, Function]:
     return table
 
 
-_BINARY = "atan2 beta binomial hypot kroneckerdelta mod polygamma"
 _FUNCTIONS = _table()
 _ALIASES = {
     "ln": "log",
@@ -96,6 +97,8 @@ def call(name: str, arguments: list[Expr]) -> Expr:
         raise FormulaError(f"{name} takes {expected} argument{'s' * (counts[-1] > 1)}, not {len(arguments)}.{product}")
     if key in _COUNTING and any(argument.is_Rational and abs(argument) > MAX_EXPONENT for argument in arguments):
         raise FormulaError(f"a number inside {name} may be at most {MAX_EXPONENT} in size.")
+    if key == "polygamma" and arguments[0] not in range(_HIGHEST_ORDER + 1):
+        raise FormulaError(f"the order of polygamma must be a whole number from 0 to {_HIGHEST_ORDER}.")
     try:
         return build(*arguments)
     except FormulaError:

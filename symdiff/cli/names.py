@@ -67,9 +67,7 @@ class Names:
         for symbol in self.undeclared.values():
             reading = _other_reading(symbol.name, known)
             if reading:
-                raise FormulaError(
-                    f"{symbol} could mean {reading}. Write that, or name {symbol} in --state or --param if it is one name."
-                )
+                raise FormulaError(f"{symbol} could mean {reading}. Write that, or name it in --state or --param.")
 
 
 def _other_reading(name: str, known: Collection[str]) -> str | None:

@@ -16,11 +16,10 @@ from symdiff.errors import DivergenceError, SymdiffError
 
 # The library's remedies name Python's arguments.
 _AS_OPTIONS = [
-    (r'(, or |\s)on_divergence="flag".*', ""),
-    (r'(?:[Cc]ompile with )?scheme="([\w-]+)"', r"--scheme \1"),
-    (r",? or let (symdiff\.)?design(\(\))? choose sigma", " or choose another --sigma"),
+    (r' on_divergence="flag".*', ""),
+    (r'\bscheme="([\w-]+)"', r"--scheme \1"),
+    (r"let design\(\) choose sigma", "choose another --sigma"),
     (r"\bstop=", "--stop"),
-    (r"\bin params\b", "with --param"),
     (r"\b(step|burn|save|max)_(size|in|every|time|evaluations)\b", r"--\1-\2"),
 ]
 

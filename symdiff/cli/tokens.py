@@ -132,6 +132,8 @@ def _check_neighbours(tokens: list[Token], text: str) -> None:
         if before.kind == "name" and before.value.lower() in ONLY_FUNCTIONS and not is_call:
             example = f"{before.value}(x)^2" if after.value == "**" else f"{before.value}(x)"
             raise FormulaError(f"{before.value} needs its argument next, in round brackets, as in {example}.")
+        if before.kind == "name" and after.value == "[":
+            raise FormulaError(f"square brackets after {before.value} may hold only a number, as in x[0].")
         if before.ends_operand and starts_operand and not is_call:
             gaps.append(after.start)
     if gaps:

@@ -10,6 +10,7 @@ import sympy as sp
 
 from symdiff import proofs
 from symdiff.compiler import Evaluator
+from symdiff.compiler.evaluator import BoundFunctions
 from symdiff.errors import ArgumentError, ArgumentTypeError
 from symdiff.model import Diffusion
 from symdiff.plot import canvas, inputs
@@ -30,7 +31,7 @@ def dissipativity(model: Any, *, radius: float | None = None, params: inputs.Par
     model : Diffusion or Verdict
         A model, for which `symdiff.dissipativity` is called, or its result. That may be about another function V.
     radius : float, optional
-        How far the rays go. By default, three times as far as where the bound is 0, or else 10.
+        How far the rays go. By default, to well past where the bound is 0, or else to 10.
     params : mapping, optional
         Values for all the parameters that the verdict does not have already.
     ax : matplotlib.axes.Axes, optional
@@ -55,9 +56,8 @@ def dissipativity(model: Any, *, radius: float | None = None, params: inputs.Par
     evaluate = evaluator.bind(values, dim)
     numbers = [float(value[0]) for value in evaluate(np.zeros((1, dim)))[2:]]
     if radius is None:
-        radius = 3 * math.sqrt(numbers[1] / numbers[0]) if verdict and numbers[1] > 0 else _DEFAULT_RADIUS
-    distances = np.linspace(0, float(radius), _POINTS)
-    rays = [evaluate(np.outer(distances, direction))[:2] for direction in _directions(dim)]
+        radius = _radius(evaluate, dim, *numbers) if verdict and numbers[1] > 0 else _DEFAULT_RADIUS
+    distances, rays = _rays(evaluate, dim, float(radius))
 
     ax = canvas.axes(ax)
     name = r"\|x\|^2" if is_norm else "V"
@@ -68,7 +68,7 @@ def dissipativity(model: Any, *, radius: float | None = None, params: inputs.Par
     if verdict:
         alpha, beta = numbers
         across = distances if is_norm else np.array(ax.dataLim.intervalx)
-        label = rf"certified bound $-{alpha:.4g}\,{name} + {beta:.4g}$"
+        label = rf"certified bound, $\alpha = {alpha:.4g}$, $\beta = {beta:.4g}$"
         ax.plot(across, beta - alpha * (across**2 if is_norm else across), "--", color="C3", linewidth=2, label=label)
     ax.set(xlabel=r"$\|x\|$" if is_norm else "$V$", ylabel=rf"$\mathcal{{A}}{name}$")
     ax.set_title(f"dissipativity: {verdict.status}")
@@ -82,6 +82,19 @@ def _verdict(subject: Any, params: inputs.Params) -> proofs.Verdict:
     if not isinstance(subject, proofs.Verdict) or subject.claim != "dissipativity":
         raise ArgumentTypeError("a Diffusion, or the verdict of symdiff.dissipativity on one, is needed.")
     return subject
+
+
+def _rays(evaluate: BoundFunctions, dim: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """The distances, and V and 𝒜V along each ray, with shape (rays, 2, distances)."""
+    distances = np.linspace(0, radius, _POINTS)
+    return distances, np.array([evaluate(np.outer(distances, direction))[:2] for direction in _directions(dim)])
+
+
+def _radius(evaluate: BoundFunctions, dim: int, alpha: float, beta: float) -> float:
+    """Where the bound has fallen to −8β, or where all rays have, since a steep fall would flatten the rest."""
+    distances, rays = _rays(evaluate, dim, 3 * math.sqrt(beta / alpha))
+    is_high = (rays[:, 1] > -8 * beta).any(axis=0)
+    return distances[is_high].max(initial=distances[1])
 
 
 def _squared_norm(model: Diffusion) -> sp.Expr:

@@ -64,8 +64,10 @@ def density(
         ax.set(xlim=windows[0], xlabel=labels[0], ylabel="density")
     else:
         _draw_cloud(ax, samples[:, shown], target)
-        ax.set(xlim=windows[0], ylim=windows[1], xlabel=labels[0], ylabel=labels[1])
-    ax.legend(loc="upper right", markerscale=3)
+        bottom, top = windows[1]
+        headroom = (top - bottom) / 6  # for the legend
+        ax.set(xlim=windows[0], ylim=(bottom, top + headroom), xlabel=labels[0], ylabel=labels[1])
+    ax.legend(loc="best", markerscale=3)
     return ax
 
 

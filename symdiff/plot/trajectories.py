@@ -15,7 +15,7 @@ from symdiff.runtime import arguments
 _GRID = 241
 _LEVELS = 14
 _MARGIN = 0.1
-_MOST_DOTS = 400
+_MOST_DOTS = 100
 
 
 def paths(
@@ -66,7 +66,7 @@ def paths(
             _draw_path(ax, across, points[:, shown[-1]], colour, None if chain else label)
     if start is not None and len(shown) == 2:
         ax.plot(*first.points[:most, 0, shown].T, "k*", markersize=11, zorder=4)
-    ax.margins(_MARGIN * (len(shown) - 1), _MARGIN)
+    ax.margins(_MARGIN if len(shown) == 2 else 0.02, _MARGIN)
     if f is not None:
         visited = np.concatenate([path.points[:most].reshape(-1, dim) for path in series.values()])
         _draw_contours(ax, f, visited, shown)
