@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -23,6 +24,11 @@ def exact(value: Any) -> Expr:
     number = float(value)
     if isinstance(value, sp.Float) and mpmath.mpf(number)._mpf_ != value._mpf_:
         return sp.Rational(Fraction(str(value)))
+    return _as_typed(number)
+
+
+@functools.lru_cache(1 << 16)
+def _as_typed(number: float) -> Expr:
     simple = Fraction(number).limit_denominator(_SIMPLE_DENOMINATOR)
     is_simple = float(simple) == number and not number.is_integer()
     return sp.Rational(*(simple if is_simple else Decimal(repr(number))).as_integer_ratio())
