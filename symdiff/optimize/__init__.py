@@ -1,0 +1,5 @@
+"""Choose a diffusion for an objective, and search for its global minimum."""
+
+from symdiff.optimize.minimizer import minimize
+
+__all__ = ["minimize"]

@@ -1,0 +1,82 @@
+"""Where chains start their next round. Rows of `points` are in order of merit, the best first."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symdiff.optimize.objective import Objective
+
+Random = np.random.Generator
+_MOST_SPLICED = 32
+
+
+def log_uniform(random: Random, low: float, high: float, count: int) -> np.ndarray:
+    return np.exp(random.uniform(np.log(low), np.log(high), count))
+
+
+def stay(random: Random, points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
+    """No jump. These chains are heated instead."""
+    return points[chosen]
+
+
+def differential(random: Random, points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
+    """Towards a leader, plus the difference of two members (Storn and Price, 1997; Zhang and Sanderson, 2009)."""
+    count = len(chosen)
+    leaders = points[random.integers(max(len(points) // 5, 1), size=count)]
+    first, second = points[random.integers(len(points), size=(2, count))]
+    pull, push = random.uniform(0, 1, (count, 1)), np.minimum(random.uniform(0.3, 1.3, (count, 1)), 1)
+    return points[chosen] + pull * (leaders - points[chosen]) + push * (first - second)
+
+
+def consensus(random: Random, points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
+    """Around the mean of the better half, which averages out ripples and finds the middle of a funnel."""
+    better = points[: max(len(points) // 2, 1)]
+    mean = better.mean(axis=0)
+    mixtures = random.standard_normal((len(chosen), len(better))) / np.sqrt(len(better))
+    return mean + random.uniform(0, 1.5, (len(chosen), 1)) * (mixtures @ (better - mean))
+
+
+def coordinates(random: Random, points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
+    """A few coordinates alone, copied from other members or kicked, for objectives whose variables interact weakly."""
+    count, dim = len(chosen), points.shape[1]
+    donors = points[random.integers(len(points), size=count)]
+    kicks = radius * log_uniform(random, 0.03, 3, count)[:, None] * random.standard_normal((count, dim))
+    is_copied = random.random((count, 1)) < 0.5
+    changes = random.random((count, dim)) < np.where(is_copied, 0.2, 0.5 / dim)
+    changes[np.arange(count), random.integers(dim, size=count)] = True
+    return np.where(changes, np.where(is_copied, donors, points[chosen] + kicks), points[chosen])
+
+
+def leap(random: Random, points: np.ndarray, chosen: np.ndarray, radius: float) -> np.ndarray:
+    """In any direction and over a wide range of lengths, as in basin hopping."""
+    count, dim = len(chosen), points.shape[1]
+    sizes = radius * log_uniform(random, 0.003, 1, count)
+    return points[chosen] + sizes[:, None] * random.standard_normal((count, dim))
+
+
+JUMPS = (stay, differential, consensus, coordinates, leap)
+USUAL_SHARES = np.array([1, 2, 2.5, 1.5, 1]) / 8
+
+
+def jump(random: Random, points: np.ndarray, shares: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """A new start for each chain, by a jump of a kind drawn from `shares`, and whether the chain stayed."""
+    kinds = random.choice(len(JUMPS), len(points), p=shares)
+    starts = np.empty_like(points)
+    for kind, move in enumerate(JUMPS):
+        chosen = np.flatnonzero(kinds == kind)
+        starts[chosen] = move(random, points, chosen, radius)
+    return starts, kinds == JUMPS.index(stay)
+
+
+def splice(objective: Objective, random: Random, point: np.ndarray, donors: np.ndarray) -> tuple[np.ndarray, float]:
+    """Try each donor's value in each coordinate of a point alone, then make as many of the best changes as helps."""
+    axes = random.permutation(len(point))[:_MOST_SPLICED]
+    trials = np.tile(point, (len(axes), len(donors), 1))
+    trials[np.arange(len(axes)), :, axes] = donors[:, axes].T
+    values = objective(trials.reshape(-1, len(point)))[0].reshape(len(axes), len(donors))
+    order = values.min(axis=1).argsort()
+    axes, best_donors = axes[order], values.argmin(axis=1)[order]
+    merged = np.tile(point, (len(axes), 1))
+    merged[:, axes] = np.where(np.tri(len(axes), dtype=bool), donors[best_donors, axes], point[axes])
+    values = objective(merged)[0]
+    return merged[values.argmin()], values.min()

@@ -1,0 +1,131 @@
+"""Follow a search round by round, decide when it ends, and write up its result."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from symdiff.optimize import unbounded
+from symdiff.optimize.budget import Spent
+from symdiff.optimize.descent import Descent
+from symdiff.optimize.metric import Metric
+from symdiff.optimize.objective import Objective
+from symdiff.optimize.population import root_mean_square
+from symdiff.runtime import Run
+
+_NOT_PROVED = "This is the best point found, which is not proved to be the global minimum."
+_SAME_MINIMUM = 1e-9
+
+
+class Outcome(enum.Enum):
+    """A status and a message. Status 0 is success."""
+
+    SETTLED = 0, f"Restarts stopped finding anything lower. {_NOT_PROVED}"
+    SPENT = 0, f"The search used its budget. {_NOT_PROVED}"
+    STILL_FALLING = (
+        1,
+        (
+            "f was still falling when the budget ran out. Raise max_evaluations or max_time, or check that f is not "
+            "unbounded below."
+        ),
+    )
+    STOPPED = 2, f"The search was stopped early. {_NOT_PROVED}"
+    UNBOUNDED = 3, "f seems to be unbounded below: it keeps falling as x moves away. Check its signs, or add a penalty."
+    POLE = 3, "f seems to be unbounded below: it tends to -inf at x. Check its signs, or add a penalty."
+    NOT_ATTAINED = 4, "f seems to have no minimum: it levels off, still falling, as x goes to infinity. Add a penalty."
+    NOWHERE_FINITE = 5, "f is undefined or infinite at every point tried. Give an x0 inside its domain."
+    DIVERGED = 6, 'Every chain diverged. Use a smaller step_size, or scheme="tamed".'
+
+
+class Reporter:
+    def __init__(
+        self, objective: Objective, start: np.ndarray, seed: int, callback: Callable[[OptimizeResult], Any] | None
+    ) -> None:
+        self._objective, self._start, self._seed, self._callback = objective, start, seed, callback
+        self._rounds = 0
+        self._error_state = np.geterr()
+
+    def follow_search(self, restarts: Iterator[Iterator[None]], patience: float) -> Outcome:
+        """Take rounds until `patience` restarts in a row have found nothing lower, or something else ends them."""
+        objective, idle_restarts = self._objective, 0
+        with contextlib.suppress(Spent):
+            while idle_restarts < patience:
+                before = objective.best_f
+                for _ in next(restarts):
+                    if outcome := self._after_round():
+                        return outcome
+                if outcome := self._lack_of_minimum():
+                    return outcome
+                is_lower = before - objective.best_f > _SAME_MINIMUM * max(abs(objective.best_f), 1)
+                idle_restarts = 0 if is_lower else idle_restarts + 1
+            return Outcome.SETTLED
+        return Outcome.SPENT
+
+    def follow_run(self, parts: Iterator[Run]) -> Outcome:
+        with contextlib.suppress(Spent):
+            for run in parts:
+                if outcome := self._after_round():
+                    return outcome
+                if run.diverged.all():
+                    return Outcome.DIVERGED
+        return Outcome.SPENT
+
+    def conclude(self, outcome: Outcome, metric: Metric | None) -> OptimizeResult:
+        """The final result, which is polished if there is a `metric`."""
+        if self._objective.best_f == math.inf:
+            return self.result(Outcome.NOWHERE_FINITE)
+        if outcome in (Outcome.SETTLED, Outcome.SPENT):
+            is_settled = metric is None or self._polish(metric)
+            outcome = self._lack_of_minimum() or (outcome if is_settled else Outcome.STILL_FALLING)
+        return self.result(outcome)
+
+    def result(self, outcome: Outcome | None = None) -> OptimizeResult:
+        """The result so far, and with an outcome, the final one."""
+        objective = self._objective
+        result = OptimizeResult(
+            x=objective.best_x.copy(), fun=objective.best_f, nit=self._rounds, nfev=objective.budget.used
+        )
+        if outcome is not None:
+            status, message = outcome.value
+            result.update(success=status == 0, status=status, message=message, seed=self._seed)
+            result.jac = objective.unguarded(result.x[None])[1][0].copy()
+            result.history = np.array(objective.history).reshape(-1, 2)
+        return result
+
+    def _after_round(self) -> Outcome | None:
+        self._rounds += 1
+        if self._callback is not None:
+            try:
+                with np.errstate(**self._error_state):
+                    if self._callback(self.result()):
+                        return Outcome.STOPPED
+            except StopIteration:
+                return Outcome.STOPPED
+        return self._escape()
+
+    def _escape(self) -> Outcome | None:
+        if not unbounded.has_escaped(self._objective, self._start):
+            return None
+        return Outcome.UNBOUNDED if unbounded.falls_without_end(self._objective, self._start) else Outcome.NOT_ATTAINED
+
+    def _lack_of_minimum(self) -> Outcome | None:
+        return self._escape() or (Outcome.POLE if unbounded.is_at_pole(self._objective, self._start) else None)
+
+    def _polish(self, metric: Metric) -> bool:
+        """Descend from the best point with what the budget held back. Return whether the descent came to rest."""
+        objective = self._objective
+        allowance = objective.budget.release_reserve()
+        reach = 1e-6 * (root_mean_square(objective.best_x) or 1.0)
+        first_value, first_row = objective.best_f, len(objective.history)
+        with contextlib.suppress(Spent):
+            if Descent(objective, objective.best_x, metric.precondition, reach).run(allowance).is_finished:
+                return True
+        # Along a kink a descent may creep on for ever, by amounts that do not matter.
+        values = [first_value, *(value for _, value in objective.history[first_row:])]
+        return len(values) > 1 and values[len(values) // 2 - 1] - values[-1] <= _SAME_MINIMUM * max(abs(values[-1]), 1)
