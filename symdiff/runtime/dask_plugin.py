@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from distributed import Worker, WorkerPlugin
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import wait
+
+from distributed import Client, Worker, WorkerPlugin
 
 from symdiff.backends.launch import Launch
 from symdiff.runtime import remote
+
+_REMOVAL_SECONDS = 0.5
 
 
 class InstallLaunch(WorkerPlugin):
@@ -20,3 +27,17 @@ class InstallLaunch(WorkerPlugin):
 
     def teardown(self, worker: Worker) -> None:
         remote.installed.pop(self.token, None)
+
+
+@contextlib.contextmanager
+def installed_on_workers(client: Client, token: str, launch: Launch) -> Iterator[None]:
+    async def remove() -> None:
+        await client.unregister_worker_plugin(token)
+
+    client.register_plugin(InstallLaunch(token, launch), name=token)
+    try:
+        yield
+    finally:
+        # Wait, or a client that closes next would leave the data on the workers. But wait only briefly, and ignore
+        # a failure: a busy or dead worker must neither hold up Ctrl-C nor lose the result.
+        wait([asyncio.run_coroutine_threadsafe(remove(), client.loop.asyncio_loop)], _REMOVAL_SECONDS)

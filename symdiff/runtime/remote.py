@@ -36,15 +36,11 @@ def connect(executor: Any, launch: Launch, count: int | None, default_count: int
         # The interface has no public size, but the standard pools and most others keep this attribute.
         yield Remote(executor, launch, token, count or getattr(executor, "_max_workers", None) or default_count)
     elif "distributed" in sys.modules and isinstance(executor, sys.modules["distributed"].Client):
-        from symdiff.runtime.dask_plugin import InstallLaunch
+        from symdiff.runtime.dask_plugin import installed_on_workers
 
-        executor.register_plugin(InstallLaunch(token, launch), name=token)
-        try:
+        with installed_on_workers(executor, token, launch):
             count = count or sum(executor.nthreads().values()) or default_count
             yield Remote(executor.get_executor(pure=False), launch, token, count)
-        finally:
-            # Left to the client's own loop: a busy or dead worker must not hold up Ctrl-C or lose the result.
-            executor.loop.add_callback(executor.unregister_worker_plugin, token)
     else:
         raise ArgumentTypeError(
             "executor must be a concurrent.futures.Executor or a dask.distributed.Client, "

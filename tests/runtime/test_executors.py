@@ -100,8 +100,10 @@ def count_installed():
     return len(remote.installed)
 
 
-def test_workers_let_go_of_the_data_afterwards(client):
-    run_bowl(chains=MANY, executor=client)
+def test_workers_let_go_of_the_data_afterwards_though_the_client_closes_at_once(client, caplog):
+    with Client(client.scheduler.address, set_as_default=False) as brief:
+        run_bowl(chains=MANY, executor=brief)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
     deadline = time.monotonic() + 30
     while any(client.run(count_installed).values()):
         assert time.monotonic() < deadline
