@@ -28,7 +28,7 @@ def main() -> None:
         name: sd.compile(model).run(START, step_size=0.1, steps=12_000, chains=64, save_every=1, seed=0)
         for name, model in models.items()
     }
-    lengths = {"designed diffusion": 30, "Langevin": 300, "gradient descent": 10_300}
+    lengths = {"designed diffusion": 30, "Langevin": 300, "gradient descent": 10_400}
     paths = {f"{name}, {steps:,} steps": runs[name].samples[0, :steps] for name, steps in lengths.items()}
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")

@@ -70,6 +70,8 @@ def dissipativity(model: Any, *, radius: float | None = None, params: inputs.Par
         across = distances if is_norm else np.array(ax.dataLim.intervalx)
         label = rf"certified bound, $\alpha = {alpha:.4g}$, $\beta = {beta:.4g}$"
         ax.plot(across, beta - alpha * (across**2 if is_norm else across), "--", color="C3", linewidth=2, label=label)
+    if is_norm:
+        _focus(ax, np.fmax.reduce(rays[:, 1]))
     ax.set(xlabel=r"$\|x\|$" if is_norm else "$V$", ylabel=rf"$\mathcal{{A}}{name}$")
     ax.set_title(f"dissipativity: {verdict.status}")
     ax.legend()
@@ -95,6 +97,14 @@ def _radius(evaluate: BoundFunctions, dim: int, alpha: float, beta: float) -> fl
     distances, rays = _rays(evaluate, dim, 3 * math.sqrt(beta / alpha))
     is_high = (rays[:, 1] > -8 * beta).any(axis=0)
     return distances[is_high].max(initial=distances[1])
+
+
+def _focus(ax: Any, highest: np.ndarray) -> None:
+    """Only the highest rays matter, so let those that fall far faster leave the frame."""
+    floor, top = np.min(highest, where=np.isfinite(highest), initial=0), ax.dataLim.y1
+    height = 1.5 * (top - floor)
+    if ax.dataLim.y0 < top - 4 * height < top:
+        ax.set_ylim(top - height, top + height / 20)
 
 
 def _squared_norm(model: Diffusion) -> sp.Expr:
