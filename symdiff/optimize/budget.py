@@ -25,7 +25,7 @@ class Budget:
 
     def __init__(self, evaluations: float, seconds: float, reserve: int) -> None:
         self.limit, self._seconds = evaluations, seconds
-        self._reserve = min(reserve, evaluations * 0.5)
+        self._reserve = int(min(reserve, evaluations / 2))
         self._time_reserve = _POLISHING_SHARE if reserve else 0.0
         self._start = math.inf
         self.used = 0
@@ -33,7 +33,7 @@ class Budget:
     def start_clock(self) -> None:
         self._start = time.perf_counter()
 
-    def release_reserve(self) -> float:
+    def release_reserve(self) -> int:
         """Allow the rest to be used, and return the evaluations that were held back."""
         held, self._reserve, self._time_reserve = self._reserve, 0, 0
         return held

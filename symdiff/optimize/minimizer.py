@@ -119,7 +119,7 @@ def minimize(
     try:
         with np.errstate(all="ignore"):
             diffusion.warm_up(points)
-            objective(starts[: max(int(min(budget.left, len(starts))), 1)])
+            objective(starts[: int(min(budget.left, len(starts)))])
             budget.start_clock()
             if isinstance(diffusion, GivenChains) and is_plain:
                 outcome = reporter.follow_run(diffusion.follow(points, steps, seed))

@@ -82,7 +82,11 @@ class Reporter:
             return self.result(Outcome.NOWHERE_FINITE)
         if outcome in (Outcome.SETTLED, Outcome.SPENT):
             is_settled = metric is None or self._polish(metric)
-            outcome = self._lack_of_minimum() or (outcome if is_settled else Outcome.STILL_FALLING)
+            if unbounded.is_stuck_far_out(self._objective, self._start):
+                outcome = Outcome.UNBOUNDED
+            elif not is_settled:
+                outcome = Outcome.STILL_FALLING
+            outcome = self._lack_of_minimum() or outcome
         return self.result(outcome)
 
     def result(self, outcome: Outcome | None = None) -> OptimizeResult:

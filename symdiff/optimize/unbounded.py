@@ -8,6 +8,7 @@ from symdiff.optimize.objective import Objective
 
 _FAR, _DEEP = 1e40, 1e150
 _CLOSE = np.logspace(-14, -6, 5)
+_LONG_FALL = 1e8
 _NEGLIGIBLE = 1e-12
 
 
@@ -25,6 +26,15 @@ def falls_without_end(objective: Objective, start: np.ndarray) -> bool:
     return not between - objective.best_f < 0.8 * (near - between) or objective.best_f < -_DEEP
 
 
+def is_stuck_far_out(objective: Objective, start: np.ndarray) -> bool:
+    """Whether rounding, and not a minimum, has ended a long fall, as it does in a curved valley with no floor."""
+    point, value = objective.best_x, objective.best_f
+    is_far = np.abs(point).max() > _LONG_FALL * max(np.abs(start).max(), 1)
+    is_deep = value < -_LONG_FALL * max(abs(objective.history[0][1]), 1)
+    is_steep = np.abs(objective.unguarded(point[None])[1] * point).max() > abs(value) / 1000
+    return bool(is_far and is_deep and is_steep)
+
+
 def is_at_pole(objective: Objective, start: np.ndarray) -> bool:
     """Whether f tends to −∞ at the best point, as log|x| and −1/x² do at 0."""
     point = objective.best_x
@@ -36,5 +46,5 @@ def is_at_pole(objective: Objective, start: np.ndarray) -> bool:
     # Towards a minimum, however sharp, each closer approach gains less than the last.
     uphill = np.where(gradient < 0, -1, 1) * np.abs(point)
     gains = np.diff(objective.unguarded(point + _CLOSE[:, None] * uphill)[0])
-    is_beyond_rounding = gains[0] > max(abs(objective.best_f) * 1e-6, 0)
+    is_beyond_rounding = gains[0] > abs(objective.best_f) * 1e-6
     return bool(is_beyond_rounding and gains[-1] > 0 and (gains[:-1] > 0.8 * gains[1:]).all())
