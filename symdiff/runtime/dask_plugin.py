@@ -6,8 +6,9 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import wait
+from typing import Any
 
-from distributed import Client, Worker, WorkerPlugin
+from distributed import Worker, WorkerPlugin
 
 from symdiff.backends.launch import Launch
 from symdiff.runtime import remote
@@ -30,7 +31,7 @@ class InstallLaunch(WorkerPlugin):
 
 
 @contextlib.contextmanager
-def installed_on_workers(client: Client, token: str, launch: Launch) -> Iterator[None]:
+def installed_on_workers(client: Any, token: str, launch: Launch) -> Iterator[None]:
     async def remove() -> None:
         await client.unregister_worker_plugin(token)
 
