@@ -108,7 +108,7 @@ class GridFunction:
             self.error = 0.0
             return shaped(np.array(Evaluation(planner.x, array.T)(self._g)), shape)
         start = planner.around(array, self._time)
-        middle = Grid([Axis(*marginal.places, [marginal]) for marginal in start.marginals], 16)
+        middle = Grid([Axis(marginal.places, [marginal]) for marginal in start.marginals], 16)
         typical = np.nanmean(np.abs(planner.averages(self._g, middle))) or 1.0
         axes = planner.axes(start, self._time, lambda grid: typical + np.abs(self._finite_averages(grid)))
 

@@ -57,7 +57,8 @@ class _Kernel:
 
     @classmethod
     def read(cls, logarithm: Expr) -> _Kernel:
-        constant, power, tails = sp.S.Zero, sp.S.One, {}
+        constant, power = sp.S.Zero, sp.S.One
+        tails: dict[Expr, Expr] = {}
         for term in sp.Add.make_args(_spread(logarithm)):
             weight, varying = term.as_independent(S, as_Add=False)
             if varying == 1 or weight == 0:

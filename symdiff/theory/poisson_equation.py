@@ -194,9 +194,13 @@ class _ExactPoisson(Poisson):
 
 
 def _tensor_norm(u: Expr, x: tuple[Expr, ...], order: int) -> Expr:
-    """The operator norm of a constant derivative, or the Frobenius norm, which bounds it, if that has no closed form."""
+    """The operator norm of a constant derivative, or, if that has no simple form, the larger Frobenius norm."""
     if order == 2 and (len(x) <= 2 or sp.hessian(u, x).is_diagonal()):
         return sp.Max(*map(sp.Abs, sp.hessian(u, x).eigenvals()))
+    along_first = u.diff(x[0], order)
+    radial = along_first * sum(symbol**2 for symbol in x) ** 2 / 24
+    if order == 4 and sp.Poly(sp.expand(u - radial), *x).total_degree() < 4:
+        return sp.Abs(sp.factor(along_first))
     entries = (u.diff(*axes) for axes in itertools.product(x, repeat=order))
     return sp.sqrt(sp.factor(sum(sp.expand(entry) ** 2 for entry in entries)))
 

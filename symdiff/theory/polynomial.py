@@ -1,4 +1,4 @@
-"""Polynomial diffusions: b is affine and a quadratic, so the generator maps the polynomials of a degree to themselves."""
+"""Polynomial diffusions: b is affine and a quadratic, so the generator never raises a degree."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ class InCoordinates(PolynomialDiffusion):
         super().__init__(x, g, [*drift, *covariance.values()])
         self.drift = self._coefficients[: len(x)]
         self.covariance = dict(zip(covariance, self._coefficients[len(x) :], strict=True))
-        self.terms = {(i,): entry for i, entry in enumerate(self.drift)}
+        self.terms: dict[Monomial, Polynomial] = {(i,): entry for i, entry in enumerate(self.drift)}
         self.terms |= {axes: entry / 2 for axes, entry in self.covariance.items()}
 
     @classmethod

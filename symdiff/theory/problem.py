@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symdiff.errors import ArgumentError, ModelError
@@ -15,6 +16,7 @@ from symdiff.model.parameters import Parameters
 from symdiff.tensor.nodes import Expr, walk
 from symdiff.tensor.numbers import as_sympy, exact
 from symdiff.tensor.ranges import accesses
+from symdiff.theory.numerics.enclosure import HUGE, Anatomy, Enclosure
 from symdiff.theory.potential import stationary_log_density
 
 Params = Mapping[Any, Any] | None
@@ -129,7 +131,18 @@ def domain_limits(*exprs: Expr) -> list[Expr]:
     for node in walk(*[expr.replace(sp.Piecewise, lambda *branches: sp.S.One) for expr in exprs]):
         if isinstance(node, sp.log) or (node.is_Pow and not node.exp.is_integer):
             limits.append(node.args[0])
-    return [limit for limit in dict.fromkeys(limits) if not limit.is_nonnegative and not limit.is_number]
+    return [limit for limit in dict.fromkeys(limits) if not limit.is_number and not _is_never_negative(limit)]
+
+
+def _is_never_negative(expr: Expr) -> bool:
+    if expr.is_nonnegative or expr.has(sp.Indexed, sp.Sum, sp.Product):
+        return bool(expr.is_nonnegative)
+    # SymPy does not know that 2 + sin(x) is positive.
+    symbols = list(expr.free_symbols)
+    low = np.array([[0 if symbol.is_nonnegative else -HUGE for symbol in symbols]])
+    with np.errstate(all="ignore"):
+        least, _ = Enclosure(Anatomy(symbols, []), low, np.full(low.shape, HUGE), {}, 0)(expr)
+    return bool(np.all(least >= 0))
 
 
 def restricted(log_density: Expr, limits: list[Expr]) -> Expr:

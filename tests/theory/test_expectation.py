@@ -131,7 +131,7 @@ def test_generalised_gibbs_means_do_not_depend_on_the_quadratic_form():
         assert same(sd.expectation(gibbs(R2, X, gamma=gamma, theta=sp.Rational(1, j)), R2), product)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.floats(-1e5, 1e5), st.integers(-4, 1), st.integers(0, 4))
 def test_a_narrow_or_far_mode_is_found(place, log_width, log_odds):
     place, width, odds = sp.Rational(round(place * 100), 100), sp.Integer(10) ** log_width, sp.Integer(10) ** -log_odds

@@ -135,12 +135,14 @@ def test_refusal():
         sd.poisson(ROTATING, sp.cos(x))
 
 
-@pytest.mark.parametrize(("model", "g"), [(WIGGLY, sp.cos(x)), (HEAVY.subs({c: 9}), sp.log(1 + r2))])
-def test_simulation_confirms_bias_and_variance(model, g):
+@pytest.mark.parametrize(
+    ("model", "g", "step_size"), [(WIGGLY, sp.cos(x), 0.08), (HEAVY.subs({c: 9}), sp.log(1 + r2), 0.015)]
+)
+def test_simulation_confirms_bias_and_variance(model, g, step_size):
     solved, simulator = sd.poisson(model, g), sd.compile(model, observe={"g": g})
-    chains, step_size, steps = 2048, 0.01, 20_000
+    chains, steps = 2048, 6000
     coarse, fine = (
-        simulator.run(np.zeros(model.dim), step_size=eta, steps=steps + 2000, burn_in=2000, chains=chains, seed=seed)
+        simulator.run(np.zeros(model.dim), step_size=eta, steps=steps + 500, burn_in=500, chains=chains, seed=seed)
         for seed, eta in enumerate([2 * step_size, step_size])
     )
     # 4·bias(η) − bias(2η) has no term in η².

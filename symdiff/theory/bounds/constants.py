@@ -110,7 +110,8 @@ class Constants:
                 points = np.zeros(len(x)), np.round(np.nan_to_num(found), 6), np.nan_to_num(found)
                 return least([_number(gap.xreplace(dict(zip(x, map(exact, point), strict=True)))) for point in points])
         elif (view := radial_view(problem)) is not None and view.g is not None and not view.coordinates:
-            if (gap := view.g - problem.form.f_min).is_nonnegative:
+            gap = view.g - problem.form.f_min
+            if gap.is_nonnegative:
                 return _number(gap.xreplace({S: sp.S.Zero}))
         raise UnprovedError("f ≥ f_min (unknown)")
 

@@ -26,7 +26,7 @@ class Estimates:
 
     @functools.cached_property
     def leading_terms(self) -> tuple[float, float] | None:
-        """The sizes of the coefficients of 1/(ηM) and of η in the integration error, if the Poisson equation gives them."""
+        """The sizes of the integration error's coefficients of 1/(ηM) and η, if the Poisson equation gives them."""
         problem = self._problem
         try:
             solved = solve_poisson(problem)
@@ -50,8 +50,10 @@ class Estimates:
         from symdiff.simulator import compile
 
         simulator = compile(self._problem.model, scheme=scheme, observe={"f": self._problem.user_g})
-        options = {"chains": _CHAINS, "seed": 0, "params": self._problem.model_params, "progress": False}
-        return simulator.run(start, step_size=step_size, steps=steps, burn_in=burn_in, **options)
+        params = self._problem.model_params
+        return simulator.run(
+            start, step_size=step_size, steps=steps, burn_in=burn_in, chains=_CHAINS, seed=0, params=params
+        )
 
     @functools.cached_property
     def _minimum(self) -> tuple[np.ndarray, float]:
@@ -75,7 +77,7 @@ class Estimates:
             run = self._average("metropolis", self._minimum[0], step_size, _MOST_STEPS, _MOST_STEPS // 4)
         except (ModelError, DivergenceError):
             return math.inf
-        return float(run.mean["f"]) if run.acceptance_rate > 0.01 else math.inf
+        return float(run.mean["f"]) if (run.acceptance_rate or 0) > 0.01 else math.inf
 
     def integration(self, step_size: float, steps: int) -> float:
         """The error of simulated chains, plus two standard errors. A long run is continued at its late average."""

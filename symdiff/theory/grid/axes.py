@@ -18,7 +18,7 @@ _SCALE_OVER_WINDOW = 4
 
 @dataclasses.dataclass(frozen=True)
 class Marginal:
-    """A distribution on one axis, by its distribution function, and the share of the axis's cells that it should get."""
+    """A distribution function on one axis, and the share of the axis's cells that it should get."""
 
     places: np.ndarray
     cumulative: np.ndarray
@@ -44,17 +44,17 @@ class Marginal:
 
 
 class Axis:
-    """The interval from `low` to `high`, with a coordinate from 0 to 1 that is a sum of inverse hyperbolic sines."""
+    """An interval, with a coordinate from 0 to 1 that is a sum of inverse hyperbolic sines."""
 
-    def __init__(self, low: float, high: float, marginals: Sequence[Marginal]) -> None:
-        self.low, self.high = low, high
+    def __init__(self, ends: np.ndarray, marginals: Sequence[Marginal]) -> None:
+        self.low, self.high = ends
         self._centres = np.concatenate([marginal.quantile(_LEVELS) for marginal in marginals])
         windows = [
             marginal.quantile(_LEVELS + _WINDOWS) - marginal.quantile(_LEVELS - _WINDOWS) for marginal in marginals
         ]
         self._scales = _SCALE_OVER_WINDOW * np.concatenate(windows) + 1e-12 * np.abs(self._centres) + 1e-100
         self._weights = np.repeat([marginal.share for marginal in marginals], len(_LEVELS))
-        self._start, end = self._stretched(np.array([low, high]))
+        self._start, end = self._stretched(ends)
         self._length = end - self._start
 
     def _stretched(self, x: np.ndarray) -> np.ndarray:

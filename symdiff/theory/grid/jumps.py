@@ -122,7 +122,7 @@ class JumpProcess:
 
 
 def _selling(tensor: np.ndarray, longest: float) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Write each 2×2 tensor as Σ weight·e·eᵀ over three integer vectors e. A weight is negative only if e got too long."""
+    """Each 2×2 tensor as Σ weight·e·eᵀ over three integer vectors. A weight is negative only if e got too long."""
     basis = np.tile(np.array([[[1, 0]], [[0, 1]], [[-1, -1]]]), (1, len(tensor), 1))
     triples = (0, 1, 2), (1, 2, 0), (2, 0, 1)
 

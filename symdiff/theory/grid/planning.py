@@ -122,7 +122,7 @@ class Planner:
         marginals = fixed
         for attempt in range(_MAX_PILOTS):
             box = np.clip(box, walls[:, :1], walls[:, 1:])
-            axes = [Axis(*ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
+            axes = [Axis(ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
             if horizon == 0:
                 return axes
             grid = Grid(axes, _PILOT_SIZE[self.dim])
@@ -134,11 +134,9 @@ class Planner:
                 for axis in range(self.dim)
             ]
             if not is_reached.any():
-                return [Axis(*ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
+                return [Axis(ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
             box += is_reached * (box - centre[:, None]) * 0.5 * 3**attempt
-        raise ModelError(
-            f"no grid is wide enough: the process may explode, or the mean that is asked for be infinite. {BY_SIMULATION}"
-        )
+        raise ModelError(f"no grid is wide enough: the process may explode, or the mean be infinite. {BY_SIMULATION}")
 
     def _wall(self, centre: np.ndarray, axis: int, side: int) -> float:
         """Where the model's domain ends, going from the centre along an axis."""

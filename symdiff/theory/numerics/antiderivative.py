@@ -59,8 +59,8 @@ class _Table:
         inside = [self.starts[first:last] for first, last in np.searchsorted(self.ends, np.stack([low, high], axis=1))]
         least = [values.min(initial=np.inf) for values in inside]
         greatest = [values.max(initial=-np.inf) for values in inside]
-        outer = self(low), self(high)
-        return np.min([*outer, least], axis=0), np.max([*outer, greatest], axis=0)
+        outer = np.array([self(low), self(high)])
+        return np.minimum(outer.min(axis=0), least), np.maximum(outer.max(axis=0), greatest)
 
 
 @functools.lru_cache(64)

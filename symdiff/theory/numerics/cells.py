@@ -24,6 +24,7 @@ _NUMBERS_AT_ONCE = 8_000_000
 _POINTS_AT_ONCE = 50_000
 _UNBOUNDED = 1e250
 _ROUGH = 1e-2
+_VAST = 1e6
 
 
 @dataclasses.dataclass
@@ -106,6 +107,10 @@ class Integrand:
         unseen = self._bound(enclosure) + np.log(high - low).sum(axis=1)
         cells.axis = np.where(hidden & suspect & (unseen > cells.error + 5), np.argmax(high - low, axis=1), cells.axis)
         cells.error = np.where(suspect, np.maximum(cells.error, unseen), cells.error)
+        # Intervals say little of a box that runs from 0 to far away, so such a side is cut first.
+        from_zero = np.where(low * high == 0, high - low, 0)
+        is_vast = (from_zero.max(axis=1) > _VAST) & (cells.error > cells.mass + np.log(_ROUGH))
+        cells.axis = np.where(is_vast, np.argmax(from_zero, axis=1), cells.axis)
         return cells
 
     def _rule(self, low: np.ndarray, high: np.ndarray) -> tuple[Cells, np.ndarray, np.ndarray]:
@@ -138,7 +143,7 @@ class Integrand:
             # The tails of a spike are alike on all axes, and the logarithm shows where it is steepest.
             floored = np.maximum(log_weight[rough], -HUGE)
             steps = np.stack([_average(np.abs(np.gradient(floored, axis=k))) for k in range(1, dim + 1)], axis=1)
-            is_candidate = tails[rough] >= 0.1 * tails[rough].max(axis=1, keepdims=True)
+            is_candidate = tails[rough] >= 1e-3 * tails[rough].max(axis=1, keepdims=True)
             axis[rough] = np.argmax(np.where(is_candidate, steps + 1e-9 * (high - low)[rough], -1), axis=1)
         positive, negative = (np.log(np.maximum(absolute + sign * signed, 0) / 2) + scale for sign in (1, -1))
         ranges = np.array([_range(values.compact(node), count) for node in self._anatomy.watched])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -167,7 +167,7 @@ def constant(node: Expr) -> np.float64:
 class Evaluation:
     """The values of expressions at given coordinates, which broadcast. What is undefined is NaN."""
 
-    def __init__(self, x: Sequence[Expr], coordinates: Sequence[Any]) -> None:
+    def __init__(self, x: Sequence[Expr], coordinates: Iterable[Any]) -> None:
         self._known = {symbol: np.asarray(values, float) for symbol, values in zip(x, coordinates, strict=True)}
         self.shape = np.broadcast_shapes(*[values.shape for values in self._known.values()])
 

@@ -65,7 +65,7 @@ class Sweep:
         panel = self.panel_of(points)
         local = (points - self.middle[panel]) / self.half[panel]
         integrals = chebyshev.chebint(self.series, lbnd=1) * self.half
-        steps = chebyshev.chebval(-1, integrals)
+        steps = np.asarray(chebyshev.chebval(-1, integrals))
         at_inner_ends = np.append(np.cumsum(steps[:0:-1])[::-1], 0)
         integral = at_inner_ends[panel] + chebyshev.chebval(local, integrals[:, panel], tensor=False)
         return integral, chebyshev.chebval(local, self.series[:, panel], tensor=False)
