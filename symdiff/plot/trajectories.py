@@ -87,7 +87,7 @@ def _draw_path(ax: Any, across: np.ndarray, up: np.ndarray, colour: str, label: 
 
 def _draw_contours(ax: Any, f: Callable[[np.ndarray], np.ndarray], visited: np.ndarray, shown: list[int]) -> None:
     limits = ax.get_xlim(), ax.get_ylim()
-    mesh = np.meshgrid(*[np.linspace(*limit, _GRID) for limit in limits])
+    mesh = np.meshgrid(*[np.linspace(low, high, _GRID) for low, high in limits])
     lowest = visited[np.nan_to_num(f(visited), nan=np.inf).argmin()]
     heights = np.empty((_GRID, _GRID))
     for row in range(_GRID):  # the whole grid may not fit in memory if d is large
@@ -96,7 +96,8 @@ def _draw_contours(ax: Any, f: Callable[[np.ndarray], np.ndarray], visited: np.n
         heights[row] = f(points)
     finite = np.ma.masked_invalid(heights)
     # Quantiles space the lines evenly on the page whatever f's growth, and squaring them adds lines near the minimum.
-    levels = np.unique(np.quantile(finite.compressed(), np.linspace(0, 1, _LEVELS) ** 2)) if finite.count() else []
+    shares = np.linspace(0, 1, _LEVELS) ** 2
+    levels = np.unique(np.quantile(finite.compressed(), shares)) if finite.count() else np.empty(0)
     if len(levels) > 1:
         shades = [str(shade) for shade in np.linspace(0.7, 1, len(levels) - 1)]
         ax.contourf(*mesh, finite, levels, colors=shades, zorder=0)
