@@ -51,6 +51,7 @@ def main() -> None:
         axes.loglog(places, lasting, ":", color="gray")
         axes.errorbar(places, errors, 2 * stderrs, fmt="o", color="black", ms=4, label="measured, ± 2 standard errors")
         axes.set(xlabel=label, title=title)
+        axes.tick_params(which="minor", labelbottom=False)
     by_step.set(ylabel="integration error", ylim=(1e-3, None))
     by_step.legend()
     figure.suptitle(f"Langevin chain for f = x²/2, from x₀ = {START:g}")
