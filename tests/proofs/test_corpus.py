@@ -8,7 +8,7 @@ from tests.proofs.corpus import BY_NAME, CASES, build, survives_shift
 # Floats cannot find these peaks.
 SPIKES = {"narrow_spike": [(1000,)], "holds_beyond_1e7": [(8.66e6,)]}
 # The bound holds, but subdivision does not bring it within a tenth of the best.
-BLUNT = {"ackley_smoothed_ridge_2d", "gaussian_mixture_unequal_2d"}
+BLUNT = {"ackley_smoothed_ridge_2d"}
 ATTAINED = {"ou_1d", "student_multiplicative_10d", "matyas", "zakharov_4d", "stream_constant_weak", "lorenz63_shifted"}
 ATTAINED |= {"gbm_stable", "noise_cancels_quartic", "double_well_harmonic_2d", "motzkin_leading_form", "elastic_net_3d"}
 
@@ -37,7 +37,8 @@ def test_labelled_model(name):
         )
 
 
-MOVED = [case for case in CASES if len(case["state"]) <= 4 and case["name"] not in BLUNT | {"motzkin_leading_form"}]
+SLOW = {"ackley_smoothed_ridge_2d", "gaussian_mixture_unequal_2d", "motzkin_leading_form"}
+MOVED = [case for case in CASES if len(case["state"]) <= 4 and case["name"] not in SLOW]
 
 
 @pytest.mark.parametrize("case", MOVED[::2], ids=lambda case: case["name"])

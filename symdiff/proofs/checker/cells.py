@@ -8,13 +8,14 @@ rho**k * [lo, hi], which stays informative as rho goes to infinity.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 
 from symdiff.proofs.checker import intervals as iv
-from symdiff.proofs.checker.algebra import SWITCHES, Atom, Exponent, Poly, Undecided, apply, as_poly
+from symdiff.proofs.checker.algebra import SWITCHES, Atom, Exponent, Monomial, Poly, Undecided, apply, as_poly, collect
 from symdiff.proofs.checker.calculus import all_atoms, derivative, is_state, substitute
 from symdiff.proofs.checker.intervals import Box, Interval
 
@@ -145,12 +146,24 @@ class _Cone:
         return iv.multiply(iv.power(self._radii, value[0]), value[1])
 
     def enclose(self, poly: Poly) -> Graded:
+        # A function that has no upper bound, such as exp, must multiply its whole coefficient at once.
+        return self._sum(
+            self._times(
+                self._sum(self._times((0, c), powers) for c, powers in iv.rounded_terms(coefficient)), functions
+            )
+            for functions, coefficient in _by_functions(poly)
+        )
+
+    def _times(self, graded: Graded, monomial: Monomial) -> Graded:
+        grade, value = graded
+        for pair in monomial:
+            k, factor = self._known.get(pair) or self._factor(*pair)
+            grade, value = grade + k, iv.multiply(value, factor)
+        return grade, value
+
+    def _sum(self, terms: Iterable[Graded]) -> Graded:
         by_grade: dict[Exponent, Interval] = {}
-        for value, monomial in iv.rounded_terms(poly):
-            grade: Exponent = 0
-            for pair in monomial:
-                k, factor = self._known.get(pair) or self._factor(*pair)
-                grade, value = grade + k, iv.multiply(value, factor)
+        for grade, value in terms:
             if value != (0.0, 0.0):
                 by_grade[grade] = iv.add(by_grade.get(grade, (0.0, 0.0)), value)
         top = max(by_grade, default=0)
@@ -209,6 +222,11 @@ class _Cone:
         ratio = iv.multiply(iv.function("log", inner), iv.power(inner, -_LOGARITHM_GRADE))
         growing = iv.multiply((0.0, float(math.ceil(grade))), (0.0, ratio[1]))
         return _LOGARITHM_GRADE, iv.add(growing, self.flatten((-_LOGARITHM_GRADE, iv.function("log", value))))
+
+
+@lru_cache(maxsize=4096)
+def _by_functions(poly: Poly) -> list[tuple[Monomial, Poly]]:
+    return sorted(collect(poly, lambda atom: atom.has_arg and bool(atom.variables)).items(), key=lambda item: item[0])
 
 
 def _whole(exponent: Exponent) -> Exponent:

@@ -172,6 +172,9 @@ def forms(poly: Poly) -> tuple[Poly, ...]:
     """Equal ways to write the argument of an atom; each gives an enclosure."""
     if not 2 <= degree(poly) < inf or len(poly.terms) > 120 or not all(map(is_state, poly.variables)):
         return (poly,)
+    # Dividing by sums of unrelated constants makes expressions explode.
+    if degree(poly) > 2 and not all(atom.is_variable or atom.kind == "base" for atom in poly.atoms):
+        return (poly,)
     if all(exponent % 2 == 0 for monomial in poly.terms for atom, exponent in monomial if is_state(atom)) and (
         plainly_nonnegative(poly - poly.constant_term) or plainly_nonnegative(poly.constant_term - poly)
     ):

@@ -40,13 +40,8 @@ class Source:
         self._indices: dict[sp.Basic, frozenset] = {}
         self._arrays: dict[str, Data] = {}
         self.extra: Any = None if extra is None else self.view.from_user(extra)
-        typed: list[sp.Expr] = [
-            *self.view.inputs,
-            form.gamma,
-            form.theta,
-            form.f_min,
-            *([] if extra is None else [self.extra]),
-        ]
+        typed: list[sp.Expr] = [*self.view.inputs, form.gamma, form.theta, form.f_min]
+        typed += [] if extra is None else [self.extra]
         labels = {base.label for expr in typed for base in expr.atoms(sp.IndexedBase)}
         states = set(self.view.x) if unrolled else set()
         symbols = {s for expr in (*typed, form.dim) for s in expr.atoms(sp.Symbol)} - labels - states - {form.time}

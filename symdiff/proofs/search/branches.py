@@ -33,7 +33,9 @@ def branches(poly: Poly, y: Atom, found: Poly = ZERO, below: float | Fraction = 
         for root, exact in _nonzero_roots(edge):
             step = root * as_poly(T) ** exponent
             yield found + step
-            if exact and len(found.terms) + 1 < _MAX_TERMS and len(poly.terms) < 400:
+            # Arithmetic with roots of high degree is dear.
+            longest = _MAX_TERMS if all(atom.kind != "root" for atom in (found + step).atoms) else 2
+            if exact and len(found.terms) + 1 < longest and len(poly.terms) < 400:
                 yield from branches(substitute(poly, {y: step + y}), y, found + step, exponent)
 
 

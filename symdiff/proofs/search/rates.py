@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import Poly, Undecided, as_poly
 from symdiff.proofs.checker.calculus import all_atoms, degree, is_state, substitute
 from symdiff.proofs.checker.limits import Curve, ratio_floor
 from symdiff.proofs.checker.numbers import rounded
+from symdiff.proofs.deadline import seconds_left
 from symdiff.proofs.search import frames, linear
 from symdiff.proofs.search.curves import Explorer, Path, curve_through, flat_quadratic, with_phases
 from symdiff.proofs.search.numeric import to_float, typical_size
 from symdiff.proofs.search.subdivide import Found, Goal
 from symdiff.proofs.search.upper import Search
+
+_MAX_PHASE_SEARCHES = 12
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Rates:
         self._explorer = Explorer(self.quantity, self.size, self._states)
         self._cap: Poly | None = None
         self._hopeless = False
+        self._phase_searches = 0
 
     @property
     def cap(self) -> float:
@@ -84,11 +90,14 @@ class Rates:
 
     def _follow(self, paths: Iterable[Path]) -> None:
         variables = self.quantity.variables | self.size.variables
-        for path in _until_undecided(paths):
+        # Proofs must get their turn, however many curves there are.
+        stop = time.monotonic() + seconds_left() / 2
+        for path in takewhile(lambda _: time.monotonic() < stop, _until_undecided(paths)):
             point = dict(zip(self._states, path, strict=True))
             point |= {x: substitute(value, point) for x, value in self._frame.old.items()}
             curve = curve_through(point, variables)
-            if not self._visit(curve):
+            if not self._visit(curve) and self._phase_searches < _MAX_PHASE_SEARCHES:
+                self._phase_searches += 1
                 for sequence in with_phases(curve, self._original[0]):
                     if self.escape is None:
                         self._visit(sequence)
@@ -177,12 +186,12 @@ class Rates:
         return rate
 
     def _prove(self, value: Poly, thorough: bool, margin: float | None = None) -> Rate | None:
-        choosing = margin is not None
+        # The highest conceivable rate is usually either easy or false.
+        is_hasty = margin == 0
         if margin is None:
             margin = max(min(self.cap - to_float(value), abs(to_float(value))), 0.0) * self._steepness()
-        # A rate with no margin is usually either easy or false.
-        goal = self._goal if margin or not choosing else replace(self._goal, work=self._goal.work // 8)
-        search = Search(goal, margin, thorough, self.tried)
+        goal = replace(self._goal, work=self._goal.work // 8) if is_hasty else self._goal
+        search = Search(goal, margin, thorough, self.tried, is_hasty)
         found = self._frame.wrap(search.bound(self.quantity + value * self.size))
         return None if found is None else Rate(value, found)
 

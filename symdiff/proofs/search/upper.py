@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker import polynomials, rules
-from symdiff.proofs.checker.algebra import ONE, Poly, Undecided, as_poly, total
+from symdiff.proofs.checker.algebra import ONE, SWITCHES, Poly, Undecided, as_poly, total
 from symdiff.proofs.checker.calculus import all_atoms, degree, is_parameter, is_state, softmax_weights
 from symdiff.proofs.checker.numbers import greatest, rounded
 from symdiff.proofs.checker.polynomials import Product
@@ -38,13 +38,14 @@ class Search:
     """The settings of one search.
 
     `margin` guesses how much of |x|**2 the expression can spare; with none, it is taken to be on its threshold.
-    `thorough` allows z3.
+    `thorough` allows z3, and `is_hasty` gives up once the method that suits an expression best has failed.
     """
 
     goal: Goal = SHARP
     margin: float = 0.0
     thorough: bool = False
     tried: set[str] = field(default_factory=set)
+    is_hasty: bool = False
 
     def bound(self, poly: Poly) -> Found | None:
         try:
@@ -76,6 +77,8 @@ class Search:
             return _first([self._evident, self._cells, self._periodic, self._solver], poly)
         if (found := _first([self._evident, self._inner, self._round, self._rational, self._radial], poly)) is not None:
             return found
+        if self.is_hasty and _is_small_fraction(poly):
+            return None
         # Small problems deserve a sharp bound, so methods are tried until one gives it.
         steps: list[Step] = [self._small_squares] if degree(poly) < math.inf else []
         if len(poly.states) == 2:
@@ -101,16 +104,7 @@ class Search:
 
     def _rational(self, poly: Poly) -> Found | None:
         """Guess the bound of a rational function with one denominator, and confirm it by a sum of squares."""
-        inner = [atom for atom in poly.atoms if atom.has_arg and atom.variables]
-        if (
-            len(inner) != 1
-            or inner[0].kind != "base"
-            or len(inner[0].arg.states) < len(poly.states)
-            or len(poly.states) > 5
-        ):
-            return None
-        numerator = polynomials.cleared(poly)
-        if degree(numerator) == math.inf or basis_size(numerator) > 3 * _SMALL_BASIS:
+        if not _is_small_fraction(poly):
             return None
         reached = highest_value(poly)
         for slack in (0.03, 1.0):
@@ -164,10 +158,10 @@ class Search:
             return None
         margin = rounded(self.margin / 2, 2)
         tail = replace(self, goal=ROUGH, margin=self.margin / 2)._rough(poly + margin * norm_squared(poly.states))
-        return tail and subdivide(poly, self.goal, margin, tail)
+        return tail and subdivide(poly, replace(self.goal, work=2 * self.goal.work), margin, tail)
 
     def _rough(self, poly: Poly) -> Found | None:
-        search = replace(self, goal=replace(ROUGH, offset=self.goal.offset, scale=self.goal.scale))
+        search = replace(self, goal=replace(self.goal, tolerance=ROUGH.tolerance, work=min(self.goal.work, ROUGH.work)))
         if degree(poly) < math.inf:
             steps = [search._young, search._large_squares, search._polar, search._cells, search._solver]
         else:
@@ -232,7 +226,7 @@ class Search:
         """Bound each ridge on its own, or else replace it by a polynomial."""
         self.tried.add("bounded factors")
         ridges = list(products.ridges(poly))
-        inner = replace(self, goal=replace(ROUGH, tolerance=0.05), margin=0.0, thorough=False)
+        inner = replace(self, goal=replace(ROUGH, tolerance=0.05, work=self.goal.work), margin=0.0, thorough=False)
         parts: list[tuple[Poly, Found]] = []
         terms: list[Product] = []
         for across, ridge, forms in ridges:
@@ -262,7 +256,8 @@ class Search:
 
     def _aside(self, ridge: Poly, forms: list[Poly], count: int, inner: Search) -> tuple[Poly, Found] | None:
         """Bound a ridge above, if need be after lending it a share of the margin."""
-        if len(forms) > 2 and frames.quadric(ridge) is None:
+        has_switches = any(atom.kind in SWITCHES for atom in ridge.atoms)
+        if len(forms) > (1 if has_switches else 2) and (has_switches or frames.quadric(ridge) is None):
             return None
         squares = frames.inner_quadric(ridge) or [(ONE, form) for form in forms]
         shape = total(weight * root * root for weight, root in squares)
@@ -303,6 +298,14 @@ class Search:
             if answer != "sat":
                 return Found(Solver(level), level, reached) if answer == "unsat" else None
         return None
+
+
+def _is_small_fraction(poly: Poly) -> bool:
+    inner = [atom for atom in poly.atoms if atom.has_arg and atom.variables]
+    if len(inner) != 1 or inner[0].kind != "base" or inner[0].arg.states != poly.states or len(poly.states) > 5:
+        return False
+    numerator = polynomials.cleared(poly) if iv.is_nonnegative(inner[0].arg) else poly
+    return degree(numerator) < math.inf and basis_size(numerator) <= 3 * _SMALL_BASIS
 
 
 def _first(steps: Iterable[Step], poly: Poly) -> Found | None:
