@@ -81,15 +81,15 @@ class Certificate:
     answers: Mapping[Question, Any] = field(repr=False)
 
 
-def readings(form: ExactForm) -> list[bool]:
-    """Whether to write the sums out, in the order in which to try."""
+def readings(form: ExactForm, sharp: bool = False) -> list[bool]:
+    """Whether to write the sums out, in the order in which to try. That is slower, but can be `sharp`er."""
     if not form.indexed:
         # With no sums the two readings agree, but writing out sigma costs the square of the dimension.
         return [bool(form.dim <= _MAX_LISTED)]
     terms = sum(map(_unrolled_size, form.inputs))
     if not form.dim.is_Integer or form.dim > _LARGE[0] or terms > _LARGE[1]:
         return [False]
-    return [True, False] if form.dim <= _SMALL[0] and terms <= _SMALL[1] else [False, True]
+    return [True, False] if sharp and form.dim <= _SMALL[0] and terms <= _SMALL[1] else [False, True]
 
 
 def _unrolled_size(expr: sp.Basic) -> float:

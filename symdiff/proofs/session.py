@@ -86,7 +86,7 @@ class Session:
         """Try each reading of the model until the checker makes a finding."""
         obstacles = []
         self._finder.tried.clear()
-        for unrolled in readings(self.form):
+        for unrolled in readings(self.form, sharp=claim == "dissipativity"):
             try:
                 source = self.source(unrolled, function)
                 self._finder.used = dict(source.gate_answers)

@@ -21,7 +21,7 @@ def test_the_heavy_tail_has_its_best_constants():
     assert report.contraction.constants == {"k": 3}
     assert report.growth.constants == {"constant": 3, "b0": 0, "b2": 4, "a0": 1, "a2": sp.S.Half}
     assert bounds.lipschitz_constants(HEAVY_TAIL, **PATIENT).constants == {"L_b": 2, "L_sigma": 1}
-    assert 5 <= bounds.hessian_bound(HEAVY_TAIL, **PATIENT).constants["mu"] <= 5.5
+    assert bounds.hessian_bound(HEAVY_TAIL, **PATIENT).constants == {"mu": 5}
     assert "Erdogdu" in report.stein_factors.reason
 
 

@@ -88,6 +88,13 @@ def test_regression_in_a_thousand_dimensions_and_without_data():
     assert sd.dissipativity(regression(LOSSES["logistic"][0], 0), params=data(60, 5), **PATIENT).status == "refuted"
 
 
+def test_a_small_regression_is_as_easy_as_a_large_one():
+    model, given = regression(sp.log(1 + sp.exp(z)), size / 2), {"A": data(12, 2)["A"]}
+    assert bounds.uniform_contraction(model, params=given, **PATIENT).constants["k"] == 2
+    best = 1 + np.linalg.norm(given["A"], 2) ** 2 / 4
+    assert best <= bounds.hessian_bound(model, params=given, **PATIENT).constants["mu"] <= 1.02 * best
+
+
 def test_least_squares_constants_follow_the_spectrum():
     given = data(60, 5)
     spectrum = np.linalg.eigvalsh(given["A"].T @ given["A"])

@@ -6,6 +6,7 @@ from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker.algebra import Atom, Poly, as_poly, collect, plainly_nonnegative, term, total
 from symdiff.proofs.checker.calculus import derivative, substitute
 from symdiff.proofs.checker.numbers import at_least
+from symdiff.proofs.checker.polynomials import cleared
 
 
 def _is_ranged(atom: Atom) -> bool:
@@ -37,7 +38,14 @@ def _at_ends(poly: Poly) -> Poly:
         if last is not None and first == -last and all(exponent % 2 == 0 for exponent in exponents):
             first, slope = as_poly(0), slope / x
         for end, side in ((last, 1), (first, -1)):
-            if end is not None and iv.is_nonnegative(slope * side):
+            if end is not None and _is_nonnegative(slope * side):
                 poly = substitute(poly, {x: end})
                 break
     return poly
+
+
+def _is_nonnegative(poly: Poly) -> bool:
+    if iv.is_nonnegative(poly):
+        return True
+    denominators = [atom for atom in poly.atoms if atom.kind == "base"]
+    return len(denominators) == 1 and denominators[0].positive and plainly_nonnegative(cleared(poly))
