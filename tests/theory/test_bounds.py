@@ -61,7 +61,7 @@ def test_a_strict_lower_bound_in_place_of_the_minimum():
 def test_the_heavy_tailed_example():
     bounds = sd.error_bounds(HEAVY, [91, 111], step_size=0.1, steps=1e4, params={c: 5})
     assert bounds.total.certified
-    assert 1.510825 < float(bounds.suboptimality) < 1.6
+    assert float(bounds.suboptimality) == pytest.approx(1.510826, abs=1e-6)
     assert "certified" in repr(bounds)
 
 
