@@ -19,6 +19,9 @@ from symdiff.cli.problem import Problem
 from symdiff.cli.status import Status
 from symdiff.errors import ArgumentError
 
+_MATRICES = ("sigma", "covariance", "stream")
+_LARGEST_MATRIX = 100
+
 
 class Answer(NamedTuple):
     text: str
@@ -68,9 +71,7 @@ def _derive(problem: Problem, arguments: argparse.Namespace) -> Answer:
             "objective": model.objective,
             "log_density": model.log_density,
             "drift": list(model.drift),
-            "sigma": model.sigma,
-            "covariance": model.covariance,
-            "stream": model.stream,
+            **{name: getattr(model, name) if model.dim <= _LARGEST_MATRIX else None for name in _MATRICES},
             "generator_of_squared_norm": derivation.steps[-1].value,
             "latex": latex,
         }

@@ -23,7 +23,12 @@ _CHECK_CODES = "exit codes: 0 all proved, 1 some refuted, 3 none refuted but som
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
     # argparse takes -x^2 or -1,2 for an option unless a space comes first, and -h is the only short option.
-    return _parser().parse_args([f" {word}" if _is_negated(word) else word for word in words])
+    parser = _parser()
+    arguments, extra = parser.parse_known_args([f" {word}" if _is_negated(word) else word for word in words])
+    if extra:
+        advice = "See --help." if extra[0].startswith("--") else "Put a formula in quotes, and commas between numbers."
+        parser.error(f"{extra[0].strip()} is not expected. {advice}")
+    return arguments
 
 
 def _is_negated(word: str) -> bool:

@@ -46,6 +46,12 @@ def test_derive_prints_the_state_and_the_steps(symdiff):
     assert "[-2*x]" in out
 
 
+def test_json_leaves_out_large_matrices(symdiff):
+    assert symdiff("derive x^2+y^2 --sigma 1,2 --json").data["covariance"] == [["1", "0"], ["0", "4"]]
+    data = symdiff(f"derive {'+'.join(f'x{i}' for i in range(101))} --json").data
+    assert (data["drift"], data["covariance"]) == (["-1"] * 101, None)
+
+
 def test_latex_is_ascii(symdiff):
     out = symdiff("derive λ*θ^2 --state θ --latex").out
     formulas = "".join(line for line in out.splitlines() if not line.startswith("%"))
@@ -146,6 +152,8 @@ def test_minimize(symdiff):
         ("simulate x^2 --stop x", "a condition is needed"),
         ("simulate x^2 --save-every 10", "--output"),
         ("simulate x^2 --output no/such/folder.npz", "folder that exists"),
+        ("derive x^2 + y^2", "in quotes"),
+        ("derive x^2 --sigmas 2", "--sigmas is not expected"),
         ("", "required"),
     ],
 )
