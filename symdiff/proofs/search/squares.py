@@ -33,7 +33,7 @@ def solve_sdp(
     from scipy.sparse import csc_matrix
 
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_iter, settings.max_threads = False, 60, 1
+    settings.verbose, settings.max_iter = False, 60
     settings.time_limit = seconds_left()
     cones = [clarabel.ZeroConeT(equalities), *map(clarabel.PSDTriangleConeT, sizes)]
     no_quadratic = csc_matrix((len(cost), len(cost)))

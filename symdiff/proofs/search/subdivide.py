@@ -14,7 +14,7 @@ from symdiff.proofs.checker.calculus import all_atoms, is_state
 from symdiff.proofs.checker.cells import Cell, Landscape
 from symdiff.proofs.checker.rules import Cells, Proof, cell_bound
 from symdiff.proofs.deadline import seconds_left
-from symdiff.proofs.search.numeric import highest_value, typical
+from symdiff.proofs.search.numeric import highest_value, to_float, typical
 
 _LOOSEST_SHARP = 0.07
 _FAR = 1e40
@@ -58,7 +58,7 @@ class _Node:
 
 def subdivide(poly: Poly, goal: Goal, margin: Poly = ZERO, tail: Found | None = None) -> Found | None:
     """Bound `poly` cell by cell. `tail`, if given, bounds poly + margin*|x|**2."""
-    constant = float(poly.constant_term)
+    constant = to_float(as_poly(poly.constant_term))
     landscape = Landscape(poly - poly.constant_term)
     goal = replace(goal, offset=goal.offset + constant)
     ceiling = iv.enclose(tail.bound - poly.constant_term)[1] if tail else math.inf

@@ -137,7 +137,7 @@ class Search:
         return found if to_float(found.bound) <= self.goal.level(found.reached) else None
 
     def _separate(self, pieces: list[Poly]) -> Found | None:
-        shared = self.goal.offset + sum(float(piece.constant_term) for piece in pieces)
+        shared = self.goal.offset + sum(to_float(as_poly(piece.constant_term)) for piece in pieces)
         search = replace(self, goal=replace(self.goal, offset=shared / len(pieces)))
         counts, found = Counter(pieces), {}
         for piece in counts:
@@ -292,7 +292,7 @@ class Search:
         if not abs(reached) < 1e15:
             return None
         # z3 is much faster when nothing is left of the constant term.
-        exact = [as_poly(poly.constant_term)] if reached <= float(poly.constant_term) + 1e-9 else []
+        exact = [as_poly(poly.constant_term)] if reached <= to_float(as_poly(poly.constant_term)) + 1e-9 else []
         for level in [*exact, *(rounded(reached + (abs(reached) + 1e-6) * step, 3, math.ceil) for step in (0.02, 1e6))]:
             answer = exceeds(poly, level, min(_Z3_SECONDS, seconds_left()))
             if answer != "sat":
