@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from symdiff.backends.writer import Writer
 from symdiff.loops import integers
 from symdiff.loops.arithmetic import Arithmetic
-from symdiff.loops.nodes import CHAIN, CONDITIONS, Buffer, Node, variable, walk
+from symdiff.loops.nodes import CHAIN, CONDITIONS, Buffer, Node, loads, variable, walk
 from symdiff.loops.statements import Finish, Item, Loop, Start, combined, identity, updates_in
 
 _INFIX = frozenset(["+", "-", "*", "/", "<", "<=", "==", "!=", "&", "|"])
@@ -38,11 +38,10 @@ class Printer:
             return _INDEX_NAMES[node.value] if node.value < len(_INDEX_NAMES) else f"i{node.value}"
         if node.op == "load":
             return self._named(node) or self._name(node, self._element(node))
-        args = [self.integer(arg) for arg in node.args]
         if node.op in ("min", "max"):
-            return f"{node.op}({', '.join(args)})"
+            return f"{node.op}({', '.join(map(self.integer, node.args))})"
         if node.op == "plus":
-            return " + ".join(args).replace("+ -", "- ")
+            return " + ".join(map(self.integer, node.args)).replace("+ -", "- ")
         return f" {'*' if node.op == 'times' else node.op} ".join(map(self.factor, node.args))
 
     def factor(self, node: Node) -> str:
@@ -102,7 +101,9 @@ class Printer:
             return self._load(node)
         if node.op == "real":
             return self._real(node.args[0])
-        is_working = self._is_working(node)
+        # Data that were rounded to float32 equal a number only if it is rounded too.
+        compares_data = node.op in CONDITIONS and any(_is_rounded(load.value) for load in loads(node))
+        is_working = self._is_working(node) or compares_data
         args = [self._operand(arg, is_working) for arg in node.args]
         if node.op in _INFIX:
             return f" {node.op} ".join(args)
@@ -196,6 +197,10 @@ class Printer:
         for target, combine in shared.items():
             across = self._writer.define(self._writer.scopes[-1], f"{_ACROSS_LANES[combine]}({vectors[target]})")
             self._accumulate(target, combine, self._changing(across, target))
+
+
+def _is_rounded(buffer: Buffer) -> bool:
+    return not (buffer.is_double or buffer.is_integer)
 
 
 def _is_integer(node: Node) -> bool:

@@ -28,6 +28,10 @@ class Nonnegative(stable.Stable):
     """0, or NaN if its argument is negative."""
 
 
+class IfOrdinary(stable.Stable):
+    """Its first argument, or 0 if the second is so large that it shows a blow-up."""
+
+
 def reciprocal(x: Node) -> Node:
     return make("reciprocal", x)
 
@@ -134,6 +138,7 @@ FORMULAS: dict[type, Callable[..., Node]] = {
     Held: lambda x: make("held", x),
     Fault: lambda x: product(_ZERO, x),
     Nonnegative: lambda x: select(make("<", x, _ZERO), number(math.nan), _ZERO),
+    IfOrdinary: lambda value, x: select(make("<", call("absolute", x), number(1e30)), value, _ZERO),
     sp.Lt: functools.partial(make, "<"),
     sp.Le: functools.partial(make, "<="),
     sp.Gt: lambda x, y: make("<", y, x),

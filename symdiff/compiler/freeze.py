@@ -14,7 +14,7 @@ from symdiff.compiler.arguments import Arguments, as_float
 from symdiff.compiler.formulas import FORMULAS, POLYGAMMAS, constant_power, tanh_slope
 from symdiff.errors import ModelError
 from symdiff.loops import integers
-from symdiff.loops.nodes import EVERY_STEP, Buffer, Node, call, make, number, product, select, total
+from symdiff.loops.nodes import CHAIN, EVERY_STEP, Buffer, Node, call, make, number, product, select, total
 from symdiff.loops.statements import Range, Update
 from symdiff.tensor.functions import Clamp, Stable
 from symdiff.tensor.nodes import Array, Element, Expr, Index, Peak, Product, Statement, Total, leaves
@@ -23,6 +23,8 @@ from symdiff.tensor.rolling import roll_entries
 
 _COMBINE = {Total: "sum", Product: "product", Peak: "maximum"}
 _INTEGER_OPERATIONS = {sp.Add: "plus", sp.Mul: "times", sp.Mod: "%", sp.Min: "min", sp.Max: "max"}
+_WITH_EDGES = (sp.floor, sp.ceiling, sp.Mod, sp.sign, sp.Heaviside, sp.asin, sp.acos, sp.acosh, sp.Rel)
+_LARGEST_COEFFICIENT = 2**24
 MOST_WRITTEN_OUT = 12
 """The entries of a longer array are rolled into loops where they repeat."""
 
@@ -104,6 +106,8 @@ class Freezer:
             return integers.index(int(expr.name.removeprefix("i")))
         if isinstance(expr, Element):
             return self._element(expr.array, expr.indices, is_integer=True)
+        if expr in self.bound:
+            raise ModelError("an index or a limit may not depend on time. Put the condition in a Piecewise instead.")
         if expr.is_Symbol:
             return self.arguments.scalar(expr, is_integer=True)
         if isinstance(expr, Clamp):
@@ -148,7 +152,8 @@ class Freezer:
         if expr.is_Pow and isinstance(expr.base, sp.cosh) and expr.exp == -2:
             return tanh_slope(self._value(*expr.base.args))
         if expr.is_Pow:
-            base, exponent = map(self._value, expr.args)
+            base = self._value(expr.base) if expr.exp.is_integer else self._sharp(expr.base)
+            exponent = self._value(expr.exp)
             return constant_power(base, exponent.value) if exponent.op == "number" else call("power", base, exponent)
         if isinstance(expr, sp.Piecewise):
             result = number(math.nan)
@@ -164,9 +169,35 @@ class Freezer:
         """Whether to compute in integers, so that no rounding can tip a floor."""
         if not isinstance(expr, Index | sp.floor | sp.ceiling | sp.Mod | Clamp) and expr not in self._sizes:
             return False
-        are_sizes = all(isinstance(leaf, Index) or leaf in self._sizes for leaf in leaves(expr))
-        is_rational = all(arg.is_rational_function() and not arg.has(sp.NumberSymbol) for arg in expr.args)
-        return are_sizes and is_rational and (not isinstance(expr, sp.Mod) or bool(expr.is_integer))
+        is_exact = all(map(self._is_ratio_of_integers, expr.args))
+        return is_exact and (not isinstance(expr, sp.Mod) or bool(expr.is_integer))
+
+    def _is_ratio_of_integers(self, expr: Expr) -> bool:
+        """Whether an expression is made of indices and sizes by arithmetic that 64 bits can hold."""
+        if expr.is_Rational:
+            return max(abs(expr.p), expr.q) <= _LARGEST_COEFFICIENT
+        if expr.is_Pow:
+            return expr.exp in (-2, -1, 2) and self._is_ratio_of_integers(expr.base)
+        if expr.is_Add or expr.is_Mul:
+            return all(map(self._is_ratio_of_integers, expr.args))
+        return self._is_whole(expr)
+
+    def _sharp(self, expr: Expr) -> Node:
+        """An argument that rounding could tip over an edge, as in floor(i/49) or sqrt(1 - (i/d)**2).
+
+        Elsewhere a quotient is a product with a reciprocal. Sizes and data often lie exactly on an edge, so they divide.
+        """
+        node = self._value(expr)
+        if CHAIN in node.depends or node.op not in ("sum", "product"):
+            return node
+        terms = []
+        for term in [expr] if self._is_ratio_of_integers(expr) else sp.Add.make_args(expr):
+            numerator, denominator = term.as_numer_denom()
+            if denominator == 1 or term.is_number or term.as_coeff_Mul()[0].q > _LARGEST_COEFFICIENT:
+                terms.append(self._value(term))
+            else:
+                terms.append(make("/", self._value(numerator), self._value(denominator)))
+        return total(*terms)
 
     def _sum(self, expr: Expr) -> Node:
         constant, rest = expr.as_coeff_Add()
@@ -187,7 +218,7 @@ class Freezer:
         if type(expr) not in FORMULAS:
             name = f"polygamma of order {expr.args[0]}" if isinstance(expr, sp.polygamma) else type(expr).__name__
             raise ModelError(f"the kernel needs {name}, which cannot be compiled. See the list in docs/models.md.")
-        return FORMULAS[type(expr)](*map(self._value, expr.args))
+        return FORMULAS[type(expr)](*map(self._sharp if isinstance(expr, _WITH_EDGES) else self._value, expr.args))
 
 
 def _is_constant(expr: Expr) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sympy as sp
-from sympy.logic.boolalg import Boolean
+from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from symdiff.errors import ArgumentTypeError
 from symdiff.model import Diffusion
@@ -40,7 +40,7 @@ class Extras:
         return self._derived.prepared(read)
 
     def condition(self, value: Any, what: str) -> Expr:
-        if isinstance(value, bool):
+        if isinstance(value, bool | BooleanAtom):
             raise ArgumentTypeError(
                 f"{what} is the constant {value}. Python's == and != compare formulas, and SymPy decides a condition "
                 "that a symbol's assumptions settle. Write an inequality in plain symbols, joined by & or |."

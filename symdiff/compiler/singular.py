@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from symdiff.compiler.evaluator import Functions, scalar
-from symdiff.compiler.formulas import Fault, Nonnegative
+from symdiff.compiler.formulas import Fault, IfOrdinary, Nonnegative
 from symdiff.compiler.guards import watched
 from symdiff.model.derived import Derived
 from symdiff.model.parameters import Values
@@ -21,8 +21,6 @@ from symdiff.tensor.writing import to_user
 _MOST_SUSPECTS = 24
 _RESTRICTED = (sp.asin, sp.acos, sp.acosh, sp.atanh, sp.acoth, sp.asech, sp.asec, sp.acsc, sp.cot, sp.csc, sp.polygamma)
 _SAFE_IF_POSITIVE = (sp.log, sp.coth, sp.csch, sp.loggamma)
-_ORDINARY = 10**30
-"""An argument beyond this shows a blow-up, which is no fault of the term."""
 
 
 def singular_term(model: Derived, point: np.ndarray, values: Values, time: float) -> Expr | None:
@@ -69,5 +67,5 @@ def _summed(field: Field, *at: Expr) -> Expr:
 def _alarm(whole: Expr, term: Expr) -> Expr:
     argument = term.args[-1] if isinstance(term, sp.polygamma) else term.args[0]
     fault = Nonnegative(argument) + Fault(term) if isinstance(term, sp.loggamma) else Fault(term)
-    alarm = sp.Piecewise((fault, sp.Abs(argument) < _ORDINARY), (0, True))
+    alarm = IfOrdinary(fault, argument)
     return watched(whole, lambda node: alarm if node == term else sp.S.Zero)

@@ -16,7 +16,8 @@ from symdiff.model.derived import Derived
 from symdiff.model.sigma import Sigma
 from symdiff.schemes import Scheme
 from symdiff.tensor.fields import Field, full_box, summed
-from symdiff.tensor.nodes import Array, Expr, Hidden, substitute
+from symdiff.tensor.functions import Greatest
+from symdiff.tensor.nodes import Array, Expr, Hidden, Peak, substitute
 from symdiff.tensor.program import named, temporary
 
 STEP_SIZE = Hidden("step_size", positive=True)
@@ -137,9 +138,17 @@ class _Tracer:
         return self._model.sigma.map(lambda entries: self._moved(entries, point))
 
     def norm(self, vector: Field) -> Expr:
-        square = named(vector.dot(vector))
-        self._must_be_finite.append(square)
-        return sp.sqrt(square)
+        """Scaled by the largest entry, so that the squares cannot overflow."""
+        if vector.listed and vector.shape[0] > MOST_WRITTEN_OUT:
+            vector = elements(stored(vector), listed=False)
+        if vector.listed:
+            largest = Greatest(*map(sp.Abs, vector.entries()))
+        else:
+            (at,) = next(vector.positions())
+            largest = Peak.over(*vector.box_at([at]), sp.Abs(vector(at)))
+        scale = named(Greatest(largest, 1))
+        scaled = vector.map(lambda entry: Held(entry / scale))
+        return scale * sp.sqrt(named(scaled.dot(scaled)))
 
     def noise_curvature(self, normals: Field) -> Field:
         return commutation.curvature(self._model, normals)
@@ -151,14 +160,15 @@ class _Tracer:
         return point
 
     def log_reversal_ratio(self, proposal: Field, h: Expr, normals: Field) -> Expr:
+        """Named, because SymPy corrupts a sum over cases that it finds in a condition."""
         sigma = self._model.sigma
         if reversal.is_preconditioned_langevin(self._model):
-            return reversal.by_momentum(sigma, self.score(self.x) + self.score(proposal), h, normals)
+            return named(reversal.by_momentum(sigma, self.score(self.x) + self.score(proposal), h, normals))
         start = elements(self._model.state, listed=False)
         there = named(reversal.log_normal(sigma, self.diffuse(self.x, sp.sqrt(h) * normals), h))
         self._must_be_finite.append(there)
         back = reversal.log_normal(self._sigma(proposal), start - proposal - h * self.drift(proposal), h)
-        return back - there
+        return named(back) - there
 
     def accept_if(self, condition: Expr, proposal: Field) -> Field:
         accepted = self._accepted = named(sp.Piecewise((1, condition), (0, True)))

@@ -34,7 +34,7 @@ def outline(updates: list[Update], new_name: Callable[[], str]) -> list[Update]:
     def outlined(update: Update) -> Update:
         def rule(node: Node, args: list[Node]) -> Node:
             node = node.with_args(args)
-            is_costly = node.op == "reciprocal" or (node.op == "call" and node.value not in _CHEAP)
+            is_costly = node.op in ("reciprocal", "/") or (node.op == "call" and node.value not in _CHEAP)
             if not is_costly or len(node.depends - EVERY_STEP) != 1:
                 return node
             depth = node.level

@@ -53,12 +53,25 @@ def slope(expr: Expr, index: Expr) -> Expr | None:
 
 
 def _extreme(expr: Expr, box: Box, *, greatest: bool) -> Expr:
-    for index, start, stop in reversed(box):
-        coefficient = slope(expr, index)
-        if coefficient is None or not coefficient.is_number:
-            raise ModelError("the limits of nested sums must be affine in the outer indices, such as i + 1 or 2*i")
-        expr = substitute(expr, {index: stop - 1 if bool(coefficient > 0) == greatest else start})
+    """A bound on a limit over a box, which is attained if the limit is affine."""
+    for loop in reversed(box):
+        expr = _bound(expr, loop, greatest=greatest)
     return expr
+
+
+def _bound(expr: Expr, loop: Loop, *, greatest: bool) -> Expr:
+    coefficient = slope(expr, loop.index)
+    if coefficient is not None and coefficient.is_number:
+        return substitute(expr, {loop.index: loop.stop - 1 if bool(coefficient > 0) == greatest else loop.start})
+    if isinstance(expr, sp.Add | sp.Min | sp.Max):
+        return expr.func(*[_bound(arg, loop, greatest=greatest) for arg in expr.args])
+    factor, rest = expr.as_coeff_Mul()
+    if factor != 1:
+        return factor * _bound(rest, loop, greatest=greatest == bool(factor > 0))
+    raise ModelError(
+        "the limits of a sum that holds another sum, or of a product, must be made of the outer indices by +, -, whole "
+        "multiples, Min and Max. Use fixed limits, and put the condition in a Piecewise."
+    )
 
 
 def temporary(domain: Box, statements: Iterable[Statement], reduction: type[Reduction] = Total) -> Array:

@@ -127,6 +127,34 @@ def test_blow_up_suggests_a_remedy():
         sd.compile(gibbs(x**4 / 4, x)).run(10, step_size=0.1, steps=100, seed=0)
 
 
+def test_exact_ratios_of_sizes_and_data_stay_exact():
+    d, c = sp.Symbol("d", integer=True, positive=True), sp.Symbol("c")
+    z, data = sp.IndexedBase("z", shape=(d,)), sp.IndexedBase("Y", shape=(d,))
+    ratio = (i + 1) / d
+    weights = [
+        sp.Piecewise((1, ratio >= 1), (0, True)),
+        10 * sp.Heaviside(ratio - 1),
+        sp.sqrt(1 - ratio**2),
+        100 * sp.floor(data[i] / c),
+        1000 * sp.floor(data[i] / 49),
+    ]
+    simulator = sd.compile(sd.Diffusion(sp.Lambda(i, sp.Add(*weights)), 1, z))
+    assert simulator.drift(np.zeros(49), {c: 49, data: np.full(49, 49)})[-1] == 1106
+
+
+def test_float32_compares_data_with_a_number_rounded_alike():
+    data = sp.IndexedBase("Y", shape=(8,))
+    simulator = sd.compile(
+        sd.Diffusion(sp.Sum(sp.Piecewise((1, data[i] <= 0.1), (0, True)), (i, 0, 7)), 0, x), dtype="f4"
+    )
+    assert simulator.run(0, step_size=1, steps=1, params={data: [0.1] * 8}).final == 8
+
+
+def test_a_limit_that_depends_on_time_is_refused():
+    with pytest.raises(sd.ModelError, match="may not depend on time"):
+        sd.compile(sd.Diffusion(sp.Sum(i, (i, 0, sp.floor(y))) - x, 1, x, time=y))
+
+
 def test_float32_keeps_a_small_step():
     """Folded into (1 − h)x, a step of 1e-7 would round to 1.2e-7."""
     simulator = sd.compile(sd.Diffusion([-x, 0], 0, [x, y]), dtype="float32")
@@ -152,6 +180,7 @@ def test_float32_keeps_a_small_step():
         ({"observe": {"g": sp.Integer(10) ** 400 * x}}, ValueError, "too large"),
         ({"stop": x}, TypeError, "must be a condition"),
         ({"stop": x == 1}, TypeError, "constant False"),
+        ({"stop": sp.Symbol("p", positive=True) <= 0}, TypeError, "constant False"),
         ({"track_best": True}, ValueError, "needs an objective"),
     ],
 )

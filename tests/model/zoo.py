@@ -54,6 +54,7 @@ OBJECTIVES = {
     "one-based": (X, over(i * X[i - 1] ** 4, first=1, last=d)),
     "partial sums": (X, over(over(X[j], j, last=i) ** 2)),
     "tail sums": (X, over(cos(over(X[j] ** 2, j, first=i + 1)) * X[i])),
+    "windows": (X, over(Product(2 + sin(X[j] * r2), (j, Max(0, i - 1), Min(i + 1, d - 1))))),
     "ends": (X, X[0] ** 2 * X[d - 1] + r2),
     "reversed": (X, over(sin(X[i]) * X[d - 1 - i] ** 2)),
     "ring": (X, over((X[Mod(i + 1, d)] - X[i]) ** 2 / 2 + lam * (X[i] ** 2 - 1) ** 2)),

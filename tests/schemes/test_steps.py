@@ -41,10 +41,9 @@ def test_tamed_step_and_survival():
     assert np.linalg.norm(point) < 3
 
 
-def test_tamed_reports_a_norm_that_overflows():
-    simulator = sd.compile(sd.Diffusion.gibbs(SQUARES**2 / 4, X), scheme="tamed")
-    with pytest.raises(sd.DivergenceError):
-        simulator.run([1e60, 0, 0], step_size=H, steps=3)
+def test_tamed_survives_a_drift_whose_square_overflows():
+    simulator = sd.compile(sd.Diffusion.gibbs(sp.cosh(x) + y**2, [x, y]), scheme="tamed")
+    assert path(simulator, [400, 1], np.zeros((1, 1, 2)))[0, 0] == pytest.approx([399, 1])
 
 
 def test_leimkuhler_matthews_is_exact_for_a_gaussian_and_resumes():
@@ -91,6 +90,11 @@ EXACT_LAWS = {
         1,
     ),
     "constant, from data": (sd.Diffusion.gibbs(GAUSSIAN, [x, y], sigma=L), {L: [[1, 0.5, 1], [0, 1, -0.5]]}, 1),
+    "dense, by cases": (
+        sd.Diffusion.gibbs(GAUSSIAN, [x, y], sigma=sp.Lambda((i, j), (1 + sp.KroneckerDelta(i, j)) / 2)),
+        {},
+        1,
+    ),
     "half line": (sd.Diffusion.from_density(x * sp.exp(-2 * x - y**2), [x, y]), {}, 1.5),
 }
 
