@@ -185,7 +185,7 @@ class Freezer:
     def _sharp(self, expr: Expr) -> Node:
         """An argument that rounding could tip over an edge, as in floor(i/49) or sqrt(1 - (i/d)**2).
 
-        Elsewhere a quotient is a product with a reciprocal. Sizes and data often lie exactly on an edge, so they divide.
+        Sizes and data often lie exactly on an edge, so they are divided, rather than multiplied by a reciprocal.
         """
         node = self._value(expr)
         if CHAIN in node.depends or node.op not in ("sum", "product"):

@@ -144,8 +144,8 @@ class _Tracer:
         if vector.listed:
             largest = Greatest(*map(sp.Abs, vector.entries()))
         else:
-            (at,) = next(vector.positions())
-            largest = Peak.over(*vector.box_at([at]), sp.Abs(vector(at)))
+            (loop,) = vector.box_at(next(vector.positions()))
+            largest = Peak.over(loop, sp.Abs(vector(loop.index)))
         scale = named(Greatest(largest, 1))
         scaled = vector.map(lambda entry: Held(entry / scale))
         return scale * sp.sqrt(named(scaled.dot(scaled)))
