@@ -29,7 +29,7 @@ def numpy_loss(weights):
 
 least_squares = np.linalg.lstsq(inputs, outputs)[0]
 local = optimize.minimize(numpy_loss, least_squares).x
-result = sd.minimize(loss, w, least_squares, params={A: inputs, y: outputs}, seed=0)
+result = sd.minimize(loss, w, least_squares, params={A: inputs, y: outputs}, seed=0, max_evaluations=300_000)
 
 print(f"{'':28}{'loss':>8}{'distance from the truth':>26}")
 for name, weights in {

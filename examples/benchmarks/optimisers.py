@@ -8,7 +8,9 @@ hold the minimum, and start again if they finish early. A trial ends as soon as 
 
 import argparse
 import contextlib
+import os
 import statistics
+import tempfile
 import time
 
 import numpy as np
@@ -143,4 +145,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as empty_cache:  # so that the time to compile is real
+        os.environ["SYMDIFF_CACHE_DIR"] = empty_cache
+        main()

@@ -93,7 +93,8 @@ class Chains:
 
     def _run(self, points: np.ndarray, steps: int, step_size: Any, seed: Any, more: Mapping[str, Any]) -> Run:
         options = {"step_size": step_size, "steps": steps, "seed": seed, "params": {**self._params, **more}}
-        return _quietly(self._simulator.run, points, threads=self._threads, **options)
+        # A jump may overflow. The kernel refuses such a start, whereas a huge one only diverges.
+        return _quietly(self._simulator.run, np.nan_to_num(points), threads=self._threads, **options)
 
     def _lower_of(
         self, run: Run, starts: np.ndarray, values: np.ndarray, radius: float

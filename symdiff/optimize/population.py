@@ -64,6 +64,7 @@ class Search:
     def restarts(self) -> Iterator[Iterator[None]]:
         """For each restart, an iterator that takes its rounds. There is no end to them."""
         self._descend(self.objective.best_x, self._length("size") / 100, 4 * _BRIEF_DESCENT)
+        yield iter(())  # a descent that has run away already is then reported, before its length is used as a scale
         regions = REGIONS if self.scale is None else _REGIONS_AT_GIVEN_SCALE
         for number, region in enumerate(itertools.cycle(regions)):
             growth = min(2 ** (number // len(REGIONS)), _MOST_GROWTH) if self.may_grow else 1

@@ -105,6 +105,12 @@ def test_an_objective_with_no_minimum_is_reported(terms, words):
     assert words in result.message
 
 
+def test_a_first_descent_that_runs_to_overflow():
+    result = sd.minimize(x, x, 0, seed=0, max_evaluations=20_000)
+    assert "unbounded below" in result.message
+    assert np.isfinite(result.x).all()
+
+
 def test_a_seed_fixes_the_result_whatever_the_threads():
     first = search(6, seed=None, max_evaluations=1e5, threads=1)
     again = search(6, seed=first.seed, max_evaluations=1e5, threads=2)
