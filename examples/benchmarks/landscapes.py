@@ -1,7 +1,7 @@
 """Standard test functions for global optimisation, each shifted off the origin and perhaps rotated.
 
-The formulas are those collected by Jamil and Yang (2013), "A literature survey of benchmark functions for global
-optimisation problems". Each is written in z = R(x − shift), with its minimum at z = 0, where it is 0.
+All but the heavy-tailed ones are the usual functions of those names. Each is written in z = R(x − shift), with its
+minimum at z = 0, where it is 0.
 """
 
 from collections.abc import Callable
