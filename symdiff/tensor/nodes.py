@@ -226,7 +226,8 @@ def digest(item: Any) -> str:
     if isinstance(item, tuple):
         text = ",".join(map(digest, item))
     elif isinstance(item, sp.Symbol):
-        text = f"{type(item).__name__}:{item.name}"
+        # Two models may each have an n, with different assumptions, and caches must not mix their arrays.
+        text = f"{type(item).__name__}:{item.name}:{sorted(item.assumptions0.items())}"
     elif isinstance(item, sp.Rational):
         text = f"{item.p:x}/{item.q:x}"
     elif isinstance(item, sp.Basic) and item.args:

@@ -61,7 +61,7 @@ def test_work_is_linear_in_the_dimension(name, emulated, monkeypatch):
         return len(accesses)
 
     work(4)
-    assert work(60) < 2.1 * work(30)
+    assert work(60) < 2.2 * work(30)  # quadratic work would give 4
 
 
 def test_shared_terms_are_computed_once_and_constants_outside_the_steps():

@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 
 from symdiff import Diffusion, ModelError, SymdiffError
+from tests.model.truth import kernel_drift
 from tests.model.zoo import OBJECTIVES, A, G, K, V, X, Y, c, d, i, j, n, over, q2, r2
 
 m = sp.Symbol("m", integer=True)
@@ -69,3 +70,12 @@ def test_a_size_too_small_for_a_fixed_index():
 def test_checking_pairs_does_not_list_them():
     pairs = over(over(sp.Piecewise((X[i] * X[(i + j) % d], sp.Ne(i, j)), (0, True)), j))
     assert parameters(pairs).bind({}, 10**6).dim == 10**6
+
+
+def test_models_whose_symbols_differ_only_in_assumptions_share_nothing():
+    x = sp.Symbol("x")
+    for assumptions in [{}, {"integer": True, "positive": True}, {"integer": True}]:
+        rows = sp.Symbol("rows", **assumptions)
+        y = sp.IndexedBase("y", shape=(rows,))
+        model = Diffusion.gibbs(sp.Sum(sp.Max(0, y[i] - x) ** 2, (i, 0, rows - 1)), x)
+        assert kernel_drift(model, [1.0], {y: np.array([0.0, 2, 4])}) == pytest.approx([2 * (1 + 3)])
