@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 
 _RETRY_SECONDS = 0.05
+_RESEND_SECONDS = 0.5
 _worker = threading.local()
 
 
@@ -46,12 +47,13 @@ def run_until(work: Callable[[], None], seconds: float) -> bool:
         with leaving:
             if finished.is_set():
                 return
-            if not _is_importing(worker):
+            is_sent = _can_interrupt(worker)
+            if is_sent:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(worker.ident or 0), ctypes.py_object(_Expired)
                 )
-                return
-        retry = threading.Timer(_RETRY_SECONDS, interrupt)
+        # Python drops an exception that arrives in a callback of the garbage collector, so one may not be enough.
+        retry = threading.Timer(_RESEND_SECONDS if is_sent else _RETRY_SECONDS, interrupt)
         retry.daemon = True
         retry.start()
 
@@ -66,8 +68,10 @@ def run_until(work: Callable[[], None], seconds: float) -> bool:
     return in_time
 
 
-def _is_importing(thread: threading.Thread) -> bool:
+def _can_interrupt(thread: threading.Thread) -> bool:
     """An import that is cut short can leave a module unusable, and an exception in a finaliser is lost."""
     frame = sys._current_frames().get(thread.ident or 0)
     codes = [frame.f_code for frame, _ in traceback.walk_stack(frame)] if frame else []
-    return any("importlib" in code.co_filename or code.co_name == "__del__" for code in codes)
+    return not any(
+        "importlib" in code.co_filename or "weakref" in code.co_filename or code.co_name == "__del__" for code in codes
+    )

@@ -17,6 +17,7 @@ from symdiff.proofs.checker.algebra import ONE, Undecided, as_poly
 from symdiff.proofs.checker.data import Data
 from symdiff.proofs.checker.inequalities import Slope
 from symdiff.proofs.checker.limits import Curve, T
+from symdiff.proofs.checker.parametric import Line
 from symdiff.proofs.checker.solver import Solver
 from tests.proofs.attack import PATIENT
 from tests.proofs.corpus import BY_NAME, build
@@ -60,6 +61,14 @@ def test_a_wider_condition_and_other_values_are_rejected():
     model = sd.Diffusion([-a * x], x, [x])
     assert not replace(sd.dissipativity(model), condition=a > 0).verify()
     assert not replace(sd.dissipativity(model, params={a: 2}), params={a: 1}).verify()
+
+
+def test_a_bound_is_not_accepted_in_place_of_a_curve():
+    x, a = sp.symbols("x a")
+    verdict = sd.dissipativity(sd.Diffusion([a**2 * x], 1, [x]), alternative=False)
+    answers = dict.fromkeys(verdict._certificate.answers, Line(ONE, ONE))
+    forged = replace(verdict, _certificate=replace(verdict._certificate, answers=answers))
+    assert not replace(forged, status="proved", condition=sp.true, alpha=1, beta=1, witness=None).verify()
 
 
 def test_an_unknown_verdict_has_nothing_to_verify():

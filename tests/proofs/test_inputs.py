@@ -1,5 +1,6 @@
 """Models at the edge of what can be claimed, bad arguments, and the deadline."""
 
+import contextlib
 import subprocess
 import sys
 import threading
@@ -56,6 +57,16 @@ def test_ordinary_models(model, alpha, beta):
     assert beta <= verdict.beta <= 1.01 * beta
 
 
+def test_stein_factors_need_a_model_without_time():
+    report = sd.check(sd.Diffusion([t / (1 + t) - x], 1, [x], time=t), **PATIENT)
+    assert report.contraction
+    assert "time" in report.stein_factors.reason
+
+
+def test_a_constant_is_no_lyapunov_function():
+    assert "does not depend on the state" in sd.dissipativity(GAUSSIAN, lyapunov=1, **PATIENT).reason
+
+
 def test_names_are_only_labels():
     rate, state = sp.Symbol("lambda", positive=True), sp.Symbol("t")
     assert sd.dissipativity(gibbs(rate * state**2 / 2, state)).alpha == 2 * rate
@@ -105,6 +116,23 @@ def test_late_work_is_stopped_even_if_it_catches_errors():
             stopped.set()
 
     assert not deadline.run_until(spin, 0.2)
+    assert stopped.wait(60)
+
+
+def test_late_work_is_stopped_even_if_an_interrupt_is_lost():
+    stopped = threading.Event()
+
+    def spin():
+        try:
+            with contextlib.suppress(BaseException):
+                while True:
+                    sum(range(100))
+            while True:
+                sum(range(100))
+        finally:
+            stopped.set()
+
+    assert not deadline.run_until(spin, 0.1)
     assert stopped.wait(60)
 
 

@@ -58,6 +58,13 @@ def test_conditions_are_right_and_constants_hold_under_them(model, condition):
             attack.best_beta(verdict, model.subs({p: values[p] for p in model.parameters}), values)
 
 
+def test_the_hopf_normal_form():
+    size = x**2 + y**2
+    model = sd.Diffusion([a * x - c * y - x * size, c * x + a * y - y * size], gamma, [x, y])
+    values = {a: 3, c: 2, gamma: 1}
+    attack.best_beta(sd.check(model, **PATIENT).dissipativity, model.subs(values), values)
+
+
 def test_refuted_for_every_value():
     assert sd.dissipativity(sd.Diffusion.gibbs(c * sp.log(s), [x, y]), **PATIENT).status == "refuted"
 

@@ -100,8 +100,18 @@ _DERIVATIVES: dict[str, Callable[[Poly], Poly]] = {
 }
 
 
+def on_side(poly: Poly, arg: Poly, side: int) -> Poly:
+    """The expression at the points where `arg` has the sign `side`, without the switches of `arg`."""
+    values = {
+        atom: apply(atom.kind, as_poly(side if atom.arg == arg else -side))
+        for atom in all_atoms(poly)
+        if atom.kind in SWITCHES and atom.arg in (arg, -arg)
+    }
+    return substitute(poly, values)
+
+
 def is_continuous(poly: Poly) -> bool:
-    """Whether the two sides agree across each switch. Only switches on hyperplanes are examined."""
+    """Whether the value on each switch agrees with those on its sides. Only switches on hyperplanes are examined."""
     switches = [atom for atom in all_atoms(poly) if atom.kind in SWITCHES and atom.arg.states]
     for switch in switches:
         if degree(switch.arg) != 1:
@@ -114,9 +124,9 @@ def is_continuous(poly: Poly) -> bool:
         here = [atom for atom in switches if not substitute(atom.arg, on_plane)]
         sides = [
             substitute(poly, {atom: apply(atom.kind, side * derivative(atom.arg, x)) for atom in here})
-            for side in (1, -1)
+            for side in (0, 1, -1)
         ]
-        if not is_zero(substitute(sides[0] - sides[1], on_plane)):
+        if not all(is_zero(substitute(side - sides[0], on_plane)) for side in sides[1:]):
             return False
     return True
 

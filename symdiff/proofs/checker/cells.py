@@ -15,8 +15,8 @@ from functools import cached_property, lru_cache
 from math import inf
 
 from symdiff.proofs.checker import intervals as iv
-from symdiff.proofs.checker.algebra import SWITCHES, Atom, Exponent, Monomial, Poly, Undecided, apply, as_poly, collect
-from symdiff.proofs.checker.calculus import all_atoms, derivative, is_state, substitute
+from symdiff.proofs.checker.algebra import SWITCHES, Atom, Exponent, Monomial, Poly, Undecided, collect
+from symdiff.proofs.checker.calculus import all_atoms, derivative, is_state, on_side
 from symdiff.proofs.checker.intervals import Box, Interval
 
 Graded = tuple[Exponent, Interval]
@@ -111,12 +111,7 @@ class Landscape:
     def _branch(self, arg: Poly, side: int) -> Landscape:
         """The expression at the points where `arg` has the sign `side`."""
         if (arg, side) not in self._branches:
-            values = {
-                atom: apply(atom.kind, as_poly(side if atom.arg == arg else -side))
-                for atom in self._switches
-                if atom.arg in (arg, -arg)
-            }
-            self._branches[arg, side] = Landscape(substitute(self.poly, values), self.variables)
+            self._branches[arg, side] = Landscape(on_side(self.poly, arg, side), self.variables)
         return self._branches[arg, side]
 
     def _mean_value(self, hull: dict[Atom, Interval], box: Box) -> float:

@@ -42,6 +42,7 @@ def dissipativity(source: Source, alpha: Any = None) -> Finding:
         answer = _decide(system, lambda: quantity, aim, _outward, _has_profiles(system))
     else:
         size = source.read(source.extra)
+        require(size.states, "the Lyapunov function does not depend on the state")
         answer = decide(system, generator(system, size, source), size, aim)
     if isinstance(answer, Curve):
         return Finding(False, "escape" if alpha is None else "rate too high", curve=answer)

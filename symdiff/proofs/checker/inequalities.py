@@ -50,7 +50,9 @@ def decide(system: System, quantity: Poly, size: Poly, aim: Aim, sharp: bool = T
     if any(map(is_parameter, upper.variables | size.variables | (aim.rate or ZERO).variables)):
         answer = _closed_form(upper, size, aim, evidence)
         if answer is None or answer.conditions:
-            answer = evidence.ask("escape", lower, size, aim) or answer
+            curve = evidence.ask("escape", lower, size, aim)
+            require(curve is None or isinstance(curve, Curve), "an answer is of the wrong kind")
+            answer = curve or answer
     else:
         answer = evidence.ask("slope", upper, lower, size, aim, sharp)
         if isinstance(answer, Slope):
@@ -87,9 +89,15 @@ def escapes(curve: Curve, quantity: Poly, size: Poly, aim: Aim) -> bool:
     if any(x.kind != "state" and x != TIME for x in curve.point) or any(math.isinf(x.hi - x.lo) for x in unknown):
         return False
     try:
-        if aim.rate is not None:
-            return goes_to_infinity(curve.along(quantity + aim.rate * size))
-        ratio = ratio_floor(curve.along(quantity), curve.along(size))
+        if not _crosses(curve, quantity, size, aim):
+            return False
+        return all(_crosses(curve, nearby, size, aim) for nearby in curve.beside(quantity) if nearby != quantity)
     except Undecided:
         return False
+
+
+def _crosses(curve: Curve, quantity: Poly, size: Poly, aim: Aim) -> bool:
+    if aim.rate is not None:
+        return goes_to_infinity(curve.along(quantity + aim.rate * size))
+    ratio = ratio_floor(curve.along(quantity), curve.along(size))
     return ratio == math.inf or (aim.decay and ratio != -math.inf and iv.is_nonnegative(as_poly(ratio)))

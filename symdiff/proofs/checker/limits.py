@@ -7,6 +7,7 @@ known only to be bounded, stands in it as a variable with that range. A coeffici
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cmp_to_key
@@ -27,7 +28,7 @@ from symdiff.proofs.checker.algebra import (
     total,
     variable,
 )
-from symdiff.proofs.checker.calculus import all_atoms, harmonic, is_zero, order, substitute
+from symdiff.proofs.checker.calculus import all_atoms, harmonic, is_zero, on_side, order, substitute
 from symdiff.proofs.checker.rules import require
 
 T = variable("t", "state", lo=1)
@@ -35,6 +36,7 @@ _VANISHING = "vanishing"
 _AT_INFINITY = {"tanh": ONE, "erf": ONE, "atan": PI / 2}
 # Whatever decays like exp(-t**k) is o(t**_NEGLIGIBLE).
 _NEGLIGIBLE = -1000
+_MAX_CREASES = 5
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,20 @@ class Curve:
                     values[atom] = fixed + (variable(f"{_VANISHING} {atom}", "box", -2, 2) if number else 0)
             poly = substitute(poly, values)
         return poly
+
+    def beside(self, poly: Poly, depth: int = _MAX_CREASES) -> Iterator[Poly]:
+        """`poly` with every value of the switches that flip on the path itself.
+
+        On a crease a derivative is only a convention, so what is found there must hold next to it too.
+        """
+        switches = [atom for atom in all_atoms(poly) if atom.kind in SWITCHES and atom.arg.states]
+        crease = next((atom.arg for atom in switches if not self.along(atom.arg)), None)
+        if crease is None:
+            yield poly
+            return
+        require(depth > 0, "a curve lies on too many creases")
+        for side in (1, -1, 0):
+            yield from self.beside(on_side(poly, crease, side), depth - 1)
 
     def _check_phases(self) -> None:
         for phase, angle in self.phases:

@@ -20,7 +20,7 @@ from symdiff.proofs.checker.parametric import Condition, open_conditions
 from symdiff.proofs.checker.ranges import highest
 from symdiff.proofs.checker.rules import RADIUS, require
 from symdiff.proofs.checker.source import Source
-from symdiff.proofs.checker.system import System
+from symdiff.proofs.checker.system import TIME, System
 
 _MAX_TERMS_TO_SQUARE = 60
 
@@ -226,6 +226,8 @@ def stein_factors(source: Source) -> Finding:
     Linear growth follows from the bounded first derivatives.
     """
     system, _ = _smooth(source)
+    terms = (term for entry in system.drift + system.noise for term in system.sums.with_bodies(entry))
+    require(not any(TIME in term.variables for term in terms), "the theorem needs a model that does not vary with time")
     conditions = [Condition(_ellipticity(system))]
     for name, claim in (("dissipativity", dissipativity), ("contraction", contraction)):
         finding = claim(source)

@@ -53,7 +53,7 @@ class Explorer:
         if size > 3:
             axes = axes[np.argsort(-np.maximum(self.score(1e4 * axes), self.score(-1e4 * axes)), kind="stable")[:2]]
         yield from ([as_poly(float(entry)) for entry in axis] for axis in axes)
-        if size == 1:
+        if size <= 1:
             return
         yield [ONE] * size
         if size <= frames.MAX_STATES and all(map(is_state, self.guide.variables)):
@@ -75,7 +75,7 @@ class Explorer:
     def bent(self) -> Iterator[Path]:
         """Lines that miss the origin, and branches of the curves on which something is stationary or zero."""
         size = len(self.states)
-        if size == 1 or size > frames.MAX_STATES:
+        if size <= 1 or size > frames.MAX_STATES:
             return
         yield from self._creases()
         for pair in itertools.islice(itertools.permutations(range(size), 2), 12):

@@ -174,7 +174,8 @@ def quadric(poly: Poly) -> list[tuple[Poly, Poly]] | None:
     inner = [atom.arg for atom in all_atoms(poly) if atom.has_arg and atom.arg.states]
     if len(squares) < len(states) or any(degree(arg) == 1 for arg in inner[:1]):
         return None
-    if not inner and len({c for m, c in homogeneous_parts(poly)[0].terms.items() if len(m) == 1}) > 1:
+    leading = total(homogeneous_parts(poly)[:1])
+    if not inner and len({c for m, c in leading.terms.items() if len(m) == 1}) > 1:
         return None
     if len(states) > MAX_STATES:
         return squares
