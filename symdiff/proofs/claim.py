@@ -132,11 +132,15 @@ def _tidied(expr: sp.Expr) -> sp.Expr:
         is_sum = node.is_Pow and node.base.is_Add and node.base.free_symbols
         return bool(is_sum and len(node.base.args) <= 6 and node.base.is_rational_function())
 
-    return expr.replace(is_short_power, lambda node: node.base.factor() ** node.exp)
+    tidied = expr.replace(is_short_power, lambda node: node.base.factor() ** node.exp)
+    is_short_ratio = tidied.is_Add and tidied.count_ops() <= 60 and tidied.is_rational_function()
+    if is_short_ratio and 2 * (factored := tidied.factor()).count_ops() < tidied.count_ops():
+        return factored
+    return tidied
 
 
 def _condition(conditions: tuple[Condition, ...], source: Source) -> sp.Basic:
-    relations = [sp.Gt(source.view.to_user(symbol), 0) for symbol in source.assumed]
+    relations = [need.relation(source.view.to_user(need.expr)) for need in source.assumed]
     for condition in conditions:
         poly = _without_positive_factors(condition.poly)
         left = Poly({monomial: c for monomial, c in poly.terms.items() if c > 0 and monomial})

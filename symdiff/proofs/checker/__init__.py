@@ -2,7 +2,7 @@
 
 Nothing here searches, and nothing here imports the search. In reading order:
 
-- `algebra`, `calculus`: exact expressions and their identities.
+- `algebra`, `calculus`, `identities`: exact expressions and their identities.
 - `intervals`, `numbers`, `cells`, `quadratic`, `limits`: enclosures, maxima of quadratics, and behaviour along curves.
 - `rules`, `polynomials`, `sphere`, `solver`: the steps of a proof of an upper bound; `solver` is the only user of z3.
 - `evidence`: the table of hints that is a verdict's certificate.

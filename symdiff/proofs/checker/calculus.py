@@ -139,6 +139,12 @@ def is_parameter(atom: Atom) -> bool:
     return atom.kind == "parameter"
 
 
+def is_total(poly: Poly) -> bool:
+    """Whether it plainly has a value everywhere: its variables have whole positive powers, or are positive."""
+    pairs = (pair for monomial in poly.terms for pair in monomial if pair[0].variables)
+    return all(atom.is_variable and (atom.positive or (isinstance(n, int) and n > 0)) for atom, n in pairs)
+
+
 def depends_on_state(atom: Atom) -> bool:
     return any(map(is_state, atom.variables))
 
@@ -174,12 +180,17 @@ def _quotient(monomial: Monomial, divisor: Monomial) -> Monomial | None:
     return tuple(pair for pair in exponents.items() if pair[1])
 
 
+def _may_divide_by(coefficient: Poly) -> bool:
+    """Whether no value of the parameters makes a coefficient vanish."""
+    return not coefficient.variables or (len(coefficient.terms) == 1 and plainly_positive(coefficient * coefficient))
+
+
 def divide(numerator: Poly, divisor: Poly) -> tuple[Poly, Poly]:
     """The quotient and remainder as polynomials in the state. The quotient is 0 if the division cannot be made."""
     by_power = collect(divisor, is_state)
     lead = max(by_power, key=_rank)
     scale = by_power.pop(lead)
-    if not lead or (scale.variables and not (len(scale.terms) == 1 and plainly_positive(scale * scale))):
+    if not lead or not _may_divide_by(scale):
         return ZERO, numerator
     inverse = 1 / scale
     remainder = collect(numerator, is_state)
@@ -296,7 +307,7 @@ def harmonic(atom: Atom, phase: Poly, angle: Poly) -> Poly | None:
 
 
 def complete_squares(poly: Poly) -> Iterator[tuple[Poly, Poly]]:
-    """Greedily take multiples of squares, as (multiple, root), out of a polynomial with constant coefficients."""
+    """Greedily take multiples of squares, as (multiple, root), out of a polynomial in the state."""
     for _ in range(len(poly.terms)):
         by_power = collect(poly, is_state)
         even = [m for m in by_power if m and all(exponent % 2 == 0 for _, exponent in m)]
@@ -305,7 +316,7 @@ def complete_squares(poly: Poly) -> Iterator[tuple[Poly, Poly]]:
         top = max(even, key=_rank)
         lead = tuple((atom, exponent // 2) for atom, exponent in top)
         multiple, root = by_power[top], term(lead)
-        if is_zero(multiple):
+        if is_zero(multiple) or not _may_divide_by(multiple):
             return
         for _ in range(len(poly.terms)):
             rest = collect(poly - multiple * root * root, is_state)

@@ -59,6 +59,7 @@ class Landscape:
         self._restricted = [atom for atom in atoms if atom.kind in ("base", "log")]
         self._has_logarithm = any(atom.kind == "log" for atom in atoms)
         self._branches: dict[tuple[Poly, int], Landscape] = {}
+        self._quotients: dict[Atom, Landscape] = {}
 
     @cached_property
     def gradient(self) -> list[Poly]:
@@ -106,7 +107,17 @@ class Landscape:
                     bound = min(bound, cone.flatten(cone.enclose(self.poly))[1])
         if bound > enough and all(math.isfinite(hi - lo) for lo, hi in hull.values()):
             bound = min(bound, self._mean_value(hull, box))
-        return bound
+        return self._without_overflow(cell, box) if bound == inf and depth else bound
+
+    def _without_overflow(self, cell: Cell, box: Box) -> float:
+        """Among exponentials that have no bound on the cell, one may outweigh the others: take it out as a factor."""
+        unbounded = [atom for atom in self.poly.atoms if atom.kind == "exp" and box.factor(atom)[1] == inf]
+        if len(unbounded) < 2:
+            return inf
+        leader = max(unbounded, key=lambda atom: box.argument(atom)[0])
+        if leader not in self._quotients:
+            self._quotients[leader] = Landscape(self.poly / leader, self.variables)
+        return iv.multiply(box.factor(leader), (-inf, self._quotients[leader].upper(cell, depth=0)))[1]
 
     def _branch(self, arg: Poly, side: int) -> Landscape:
         """The expression at the points where `arg` has the sign `side`."""

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 from symdiff.proofs.checker.algebra import ONE, ZERO, Poly, Undecided, as_poly, total
-from symdiff.proofs.checker.calculus import degree, derivative, is_zero, tidy
+from symdiff.proofs.checker.calculus import degree, derivative, tidy
 from symdiff.proofs.checker.envelopes import radial_form
+from symdiff.proofs.checker.identities import is_zero_almost_everywhere
 from symdiff.proofs.checker.inequalities import DECAY, GROWTH, Aim, decide
 from symdiff.proofs.checker.limits import Curve, T, limit
 from symdiff.proofs.checker.numbers import at_least, greatest, least, root_at_least
@@ -179,7 +180,8 @@ def invariance(source: Source) -> Finding:
             row = {j: system.covariance(i, j) + (stream[i][j] if stream else ZERO) for j in size}
             flux = total(m * score[j] + system.sums.partial(m, system.x[j]) for j, m in row.items() if m)
             residuals.append(flux - 2 * system.drift[i])
-    require(all(map(is_zero, residuals)), "the flux of p was not shown to be free of divergence")
+    is_balanced = all(is_zero_almost_everywhere(residual, system.x) for residual in residuals)
+    require(is_balanced, "the flux of p was not shown to be free of divergence")
     return Finding(True, "no flux")
 
 

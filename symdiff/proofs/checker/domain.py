@@ -26,6 +26,10 @@ class Requirement:
     need: str
     guard: Poly = ONE
 
+    def relation(self, value: sp.Expr) -> sp.Basic:
+        """That `value`, which is `expr` in any symbols, meets the need."""
+        return {POSITIVE: sp.Gt, NONNEGATIVE: sp.Ge, NONZERO: sp.Ne}[self.need](value, 0)
+
     def obstacles(self, reader: Reader) -> list[Poly]:
         """Expressions of which one must be negative everywhere, or nonpositive if the need is not strict."""
         value = reader.poly(self.expr)

@@ -21,6 +21,7 @@ from symdiff.proofs.checker.algebra import (
     term,
     total,
     variable,
+    wrap,
 )
 from symdiff.proofs.checker.calculus import HALF, is_parameter, is_state, order
 from symdiff.proofs.checker.evidence import Evidence
@@ -48,7 +49,7 @@ def majorant(poly: Poly, evidence: Evidence) -> Poly:
         irregular = Poly({monomial: c for monomial, c in group.terms.items() if irregular_part(monomial)})
         if irregular and not any(map(is_parameter, irregular.variables)):
             pieces, rest = evidence.pieces(irregular)
-            group += rest - irregular
+            group += _tamed(rest, term(scale), evidence) - irregular
             for number, (polynomial, factor) in enumerate(pieces):
                 lo, hi = evidence.lower(factor), evidence.upper(factor)
                 if lo is None or hi is None:
@@ -60,6 +61,13 @@ def majorant(poly: Poly, evidence: Evidence) -> Poly:
     regular = total(term(monomial) * c for monomial, c in parts if not irregular_part(monomial))
     terms = [*collect(regular, _varies).items(), *(part for part in parts if irregular_part(part[0]))]
     return total(_term_above(monomial, c) for monomial, c in terms)
+
+
+def _tamed(poly: Poly, scale: Poly, evidence: Evidence) -> Poly:
+    """`poly`, or its supremum if it outgrows every power, as -x*exp(x) does, and `scale` is not negative."""
+    is_wild = any(atom.kind == "exp" and iv.Box().factor(atom)[1] == math.inf for atom in poly.atoms)
+    top = evidence.upper(poly) if is_wild and plainly_nonnegative(scale) else None
+    return poly if top is None else top
 
 
 def _varies(atom: Atom) -> bool:
@@ -87,6 +95,9 @@ def _above(monomial: Monomial) -> Poly:
     for atom, exponent in monomial:
         if atom.kind == "base" and exponent < 0 and plainly_nonnegative(atom.arg):
             result *= _reciprocal_above(atom, -exponent, states)
+        elif atom.kind == "exp" and plainly_nonnegative(-atom.arg):
+            # exp(-u) <= 1/(1 + u)
+            result *= _reciprocal_above(wrap("base", 1 - atom.arg), 1, states)
         elif not is_state(atom):
             result *= _factor_above(atom, exponent)
     require(all(exponent >= 0 for exponent in states.values()), "a term is unbounded near zero")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from symdiff.proofs.checker import intervals as iv
 from symdiff.proofs.checker import parametric
 from symdiff.proofs.checker.algebra import ZERO, Poly, Undecided, as_poly, collect
-from symdiff.proofs.checker.calculus import is_parameter
+from symdiff.proofs.checker.calculus import is_parameter, is_state, is_total, substitute
 from symdiff.proofs.checker.evidence import Evidence
 from symdiff.proofs.checker.limits import Curve, goes_to_infinity, ratio_floor
 from symdiff.proofs.checker.numbers import at_least
@@ -73,6 +73,23 @@ def _checked(slope: Slope, quantity: Poly, size: Poly, aim: Aim) -> Line:
 
 
 def _closed_form(quantity: Poly, size: Poly, aim: Aim, evidence: Evidence) -> Line | None:
+    """A line for the quantity as it is, or else in coordinates that are centred on a location parameter."""
+    line = _by_powers(quantity, size, aim, evidence)
+    if aim == GROWTH or (line is not None and not line.conditions):
+        return line
+    location = evidence.ask("location", quantity)
+    if not location:
+        return line
+    require(isinstance(location, dict), "an answer is of the wrong kind")
+    for x, offset in location.items():
+        require(is_state(x) and not x.nonnegative, "only free states can be moved")
+        require(all(map(is_parameter, offset.variables)) and is_total(offset), "a location may be undefined")
+    shift = {x: offset + x for x, offset in location.items()}
+    centred = _by_powers(substitute(quantity, shift), substitute(size, shift), aim, evidence)
+    return line if centred is None or (line and len(line.conditions) <= len(centred.conditions)) else centred
+
+
+def _by_powers(quantity: Poly, size: Poly, aim: Aim, evidence: Evidence) -> Line | None:
     try:
         if aim.rate is not None:
             line = parametric.bounded(quantity + aim.rate * size, evidence)

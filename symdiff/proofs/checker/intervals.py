@@ -14,7 +14,7 @@ from typing import Any
 from flint import arb, ctx, fmpq, fmpz_poly
 
 from symdiff.proofs.checker.algebra import Atom, Exponent, Poly, plainly_nonnegative, plainly_positive
-from symdiff.proofs.checker.calculus import degree, is_state, is_zero, with_squares
+from symdiff.proofs.checker.calculus import degree, is_parameter, is_state, is_zero, with_squares
 
 Interval = tuple[float, float]
 EVERYTHING: Interval = (-inf, inf)
@@ -170,7 +170,9 @@ def function(kind: str, a: Interval) -> Interval:
 @lru_cache(maxsize=4096)
 def forms(poly: Poly) -> tuple[Poly, ...]:
     """Equal ways to write the argument of an atom; each gives an enclosure."""
-    if not 2 <= degree(poly) < inf or len(poly.terms) > 120 or not all(map(is_state, poly.variables)):
+    if not 2 <= degree(poly) < inf or len(poly.terms) > 120:
+        return (poly,)
+    if not all(is_state(x) or (is_parameter(x) and degree(poly) == 2) for x in poly.variables):
         return (poly,)
     # Dividing by sums of unrelated constants makes expressions explode.
     if degree(poly) > 2 and not all(atom.is_variable or atom.kind == "base" for atom in poly.atoms):

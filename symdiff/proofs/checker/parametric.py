@@ -54,7 +54,7 @@ def open_conditions(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
     """Those that the parameters' own assumptions do not settle."""
     remaining = tuple(condition for condition in dict.fromkeys(conditions) if not condition.holds)
     require(not any(condition.fails for condition in remaining), "a condition on the parameters never holds")
-    return remaining
+    return tuple(c for c in remaining if c.strict or Condition(c.poly) not in remaining)
 
 
 def decay(quantity: Poly, size: Poly, evidence: Evidence) -> Line:
@@ -109,6 +109,9 @@ def _axes(
     conditions: list[Condition] = []
     form = Poly({m: c for m, c in poly.terms.items() if order(m) == 2 and _is_plain(m)})
     bound = majorant(poly - form, evidence)
+    if definite:
+        steep = {x for x in states for m in bound.terms if order(m) > 2 and magnitude(x) in dict(m)}
+        form = _uncoupled(form, steep, conditions)
     is_mixed = any(len(monomial) == 2 for monomial in collect(form, is_state))
     if is_mixed and all(order(monomial) <= 2 for monomial in bound.terms):
         by_minors = definite and len(states) <= _MAX_MINORS and any(map(is_parameter, form.variables))
@@ -123,6 +126,23 @@ def _axes(
             # The mean of powers is at least their weighted geometric mean.
             axes[x][order(monomial)] += c if len(monomial) == 1 else ramp(c) * (Fraction(exponent) / order(monomial))
     return level, [{exponent: c for exponent, c in powers.items() if c} for powers in axes.values()], conditions
+
+
+def _uncoupled(form: Poly, steep: set[Atom], conditions: list[Condition]) -> Poly:
+    """A larger form, in which no other coordinate is coupled to the `steep` ones, whose higher powers can bear it.
+
+    For -q*y**2 with q > 0, each term c*x*y is at most s*y**2 + c**2*x**2/(4*s), where the s add up to q/2.
+    """
+    entries = collect(form, is_state)
+    for y in (y for y in form.states if y not in steep):
+        crossed = {x: c for x in sorted(steep) if (c := entries.get(tuple(sorted([(x, 1), (y, 1)]))))}
+        pull = -entries.get(((y, 2),), ZERO)
+        if not crossed or Condition(pull).fails:
+            continue
+        conditions.append(Condition(pull))
+        share = pull / (2 * len(crossed))
+        form += total(share * y * y + c * c / (4 * share) * x * x - c * x * y for x, c in crossed.items())
+    return form
 
 
 def _is_plain(monomial: tuple) -> bool:

@@ -125,7 +125,9 @@ class Reader:
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Poly:
         if not exponent.is_Rational:
-            return apply("exp", self.poly(exponent) * apply("log", self.poly(base)))
+            # The rational part stays a power, so that u**(a - 1) is seen to be u**a/u.
+            fixed, varying = exponent.as_coeff_Add(rational=True)
+            return self._power(base, fixed) * apply("exp", self.poly(varying) * apply("log", self.poly(base)))
         if base.is_Mul and exponent.is_Integer:
             return math.prod((self._node(factor) ** int(exponent) for factor in base.args), start=ONE)
         return self.poly(base) ** Fraction(int(exponent.p), int(exponent.q))

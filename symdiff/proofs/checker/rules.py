@@ -31,6 +31,7 @@ from symdiff.proofs.checker.calculus import (
     HALF,
     all_atoms,
     degree,
+    divide,
     harmonic,
     is_parameter,
     is_polynomial,
@@ -283,7 +284,7 @@ def free_phase(poly: Poly, phase: Poly) -> Poly:
 
 @dataclass(frozen=True)
 class Inner:
-    """Inside functions, let the polynomial `inner` take any value, whatever the state."""
+    """Write each polynomial in powers of `inner`, and let that take any value, whatever the state."""
 
     inner: Poly
     proof: Proof
@@ -293,15 +294,16 @@ class Inner:
 
 
 def free_inner(poly: Poly, inner: Poly) -> Poly:
-    require(degree(inner) < math.inf and inner, "an inner function is not a polynomial")
-    value, lead = variable(f"inner {inner.digest}", "state"), max(inner.terms)
+    require(0 < degree(inner) < math.inf, "an inner function is not a polynomial")
+    require_defined([inner], ZERO)
+    value = variable(f"inner {inner.digest}", "state")
     require(value not in poly.variables, "an inner function is freed twice")
-    images = {}
-    for atom in all_atoms(poly):
-        multiple = atom.arg.terms.get(lead, 0) / inner.terms[lead] if atom.has_arg else 0
-        if multiple and not (offset := atom.arg - inner * multiple).variables:
-            images[atom] = apply(atom.kind, as_poly(value) * multiple + offset)
-    return substitute(poly, images)
+
+    def in_powers(expression: Poly) -> Poly:
+        quotient, remainder = divide(expression, inner)
+        return remainder + in_powers(quotient) * value if quotient else expression
+
+    return substitute(poly, {}, in_powers)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _ANY_INDEX = sp.Dummy("k", integer=True)
 class Source:
     """One reading of a model: with its sums written out if `unrolled`, and else kept whole.
 
-    `assumed` lists the parameters that are taken to be positive, since the model may not be defined otherwise.
+    `assumed` lists what is taken to hold of the parameters, since the model may not be defined otherwise.
     """
 
     def __init__(self, model: Diffusion, form: ExactForm, evidence: Evidence, unrolled: bool, extra: Any) -> None:
@@ -49,7 +49,7 @@ class Source:
         self._typed = typed
         require(extra is None or not self._free_indices(self.extra), "a function holds an index outside any sum")
         self._guaranteed = frozenset(s for s in (form.gamma, form.dim) if s.is_Symbol)
-        self.assumed: list[sp.Symbol] = []
+        self.assumed: list[domain.Requirement] = []
         self._open(self._guaranteed)
         evidence.used = {}
         self._gate()
@@ -68,21 +68,33 @@ class Source:
         self.sums = Sums(self.evidence, self.form.dim, self.dim)
 
     def _gate(self) -> None:
-        """Show that the model is defined. Where it is not for every sign of a parameter, take that to be positive."""
+        """Show that the model is defined. Where it is not for every value of the parameters, make that a condition."""
         exprs = [*self._typed, *([] if self.view.log_density is None else [self.view.log_density])]
         unmet = self.unmet(exprs, domain.DEFINED)
-        unsigned = {s for need in unmet for s in need.expr.free_symbols & self._parameters if not s.is_negative}
+        # For a sum such as 1 - rho**2, the sign of rho is not the point.
+        by_sign = [need for need in unmet if not (need.expr.has(sp.Add) and self._may_assume(need))]
+        unsigned = {s for need in by_sign for s in need.expr.free_symbols & self._parameters if not s.is_negative}
         unsigned = {s for s in unsigned if not s.is_positive and not s.is_nonpositive} - self._guaranteed
         if unsigned:
             self._open(self._guaranteed | unsigned)
-            self.assumed = sorted(unsigned, key=sp.default_sort_key)
+            self.assumed = [domain.Requirement(s, domain.POSITIVE) for s in sorted(unsigned, key=sp.default_sort_key)]
             unmet = self.unmet(exprs, domain.DEFINED)
-        self._refuse(unmet, "the model may not be defined on all of space")
+        self.assumed += filter(self._may_assume, unmet)
+        self._refuse(
+            [need for need in unmet if need not in self.assumed], "the model may not be defined on all of space"
+        )
         self._exprs = exprs
+
+    def _may_assume(self, need: domain.Requirement) -> bool:
+        """Whether a requirement is on the parameters alone, and may hold."""
+        symbols = need.expr.free_symbols
+        if not symbols or not symbols <= self._parameters or need.expr.is_extended_real is False:
+            return False
+        return need.relation(need.expr) is not sp.false
 
     def unmet(self, exprs: list[sp.Expr], level: int) -> list[domain.Requirement]:
         needs = domain.requirements(exprs, self.reader, self._positive, level)
-        return [need for need in needs if not need.is_met(self.reader, self._upper)]
+        return [need for need in needs if need not in self.assumed and not need.is_met(self.reader, self._upper)]
 
     def _upper(self, poly: Poly) -> Poly | None:
         return self.evidence.upper(highest(self.sums.with_data_ranges(self.sums.relax(poly))))

@@ -8,6 +8,7 @@ replaced by an expression in the radius |x| and in variables that are only known
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -267,6 +268,15 @@ class Sums:
 
 
 def _by_scalar(body: Poly) -> Iterator[tuple[Poly, Poly]]:
-    """Pairs (scalar, vector) whose products sum to `body`. Numbers stay with the vector."""
-    for monomial, vector in collect(body, lambda atom: bool(atom.variables) and not is_entry(atom)).items():
-        yield term(monomial), vector
+    """Pairs (scalar, vector) whose products sum to `body`. Numbers stay with the vector.
+
+    So does a coordinate beside a function of it, as in r/(1 + r**2) for r = y[i] - x: only the whole is bounded.
+    """
+    vectors: dict[Monomial, list[Poly]] = defaultdict(list)
+    for monomial, c in body.terms.items():
+        inside = {x for atom, _ in monomial if atom.has_arg and is_entry(atom) for x in atom.arg.states}
+        inside = {x for x in inside if x != RADIUS and not x.startswith("sum ")}
+        scalar = tuple((a, n) for a, n in monomial if a.variables and not is_entry(a) and a not in inside)
+        vectors[scalar].append(term(tuple(pair for pair in monomial if pair not in scalar), c))
+    for scalar, parts in vectors.items():
+        yield term(scalar), total(parts)

@@ -95,6 +95,9 @@ class Finder(Evidence):
     def _centre(self, poly: Poly, states: tuple[Atom, ...]) -> tuple[Poly, ...] | None:
         return frames.centre(poly, states)
 
+    def _location(self, poly: Poly) -> dict[Atom, Poly]:
+        return frames.location(poly)
+
     def _walls(self, drift: tuple[Poly, ...], states: tuple[Atom, ...], near: Poly) -> tuple | None:
         """Heights, each with the forms across which walls stand; no forms means one round wall."""
         if near.variables or not near:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from symdiff.proofs.checker.calculus import (
     complete_squares,
     degree,
     derivative,
+    is_parameter,
     is_polynomial,
     is_state,
+    is_total,
     order,
     substitute,
 )
-from symdiff.proofs.checker.rules import Change, blocks, by_irregular_part, irregular_part
+from symdiff.proofs.checker.rules import Change, blocks, by_irregular_part, free_inner, irregular_part
 from symdiff.proofs.search import linear
 from symdiff.proofs.search.linear import Vector
 from symdiff.proofs.search.subdivide import Found
@@ -108,6 +111,19 @@ def inner_forms(poly: Poly) -> list[Poly]:
         elif degree(atom.arg) < math.inf:
             forms += filtration(atom.arg)
     return [monic(form) for form in forms]
+
+
+def inner_polynomial(poly: Poly) -> Poly | None:
+    """A polynomial that is not affine, such as a residual y - a*x, through which alone `poly` sees the state."""
+    arg = next((atom.arg for atom in all_atoms(poly) if atom.has_arg and atom.arg.states), None)
+    if arg is None or not 1 < degree(arg) < math.inf or positive_squares(arg) or any(map(irregular_part, arg.terms)):
+        return None
+    roots = [root for _, root in itertools.islice(complete_squares(arg), 1)]
+    for inner in [*roots, arg]:
+        inner -= inner.constant_term
+        if degree(inner) > 1 and len(free_inner(poly, inner).states) == 1:
+            return inner
+    return None
 
 
 def monic(form: Poly) -> Poly:
@@ -227,3 +243,17 @@ def centre(poly: Poly, states: Sequence[Atom]) -> tuple[Poly, ...] | None:
         return None
     others = (-coefficient(first ** (top - 2) * x) / (2 * half * lead) for x in states[1:])
     return (-coefficient(first ** (top - 1)) / (top * lead), *others)
+
+
+def location(poly: Poly) -> dict[Atom, Poly]:
+    """For each state, the expression in the parameters on which the first function of its square is centred."""
+    offsets: dict[Atom, Poly] = {}
+    for atom in all_atoms(poly):
+        if not atom.has_arg or degree(atom.arg) != 2:
+            continue
+        for _, root in complete_squares(atom.arg):
+            offset = -collect(root, is_state).get((), ZERO)
+            is_usable = is_total(offset) and all(map(is_parameter, offset.variables))
+            if len(root.states) == 1 and offset and is_usable and not root.states[0].nonnegative:
+                offsets.setdefault(root.states[0], offset)
+    return offsets

@@ -56,7 +56,8 @@ def pieces(poly: Poly, bounder: Bounder) -> Iterator[tuple[Poly, Poly]]:
         factor = irregular / common / scale
         inner = {atom.arg / atom.arg.terms[max(atom.arg.terms)] for atom in all_atoms(factor) if _is_innermost(atom)}
         is_composite = len(inner) == 1 and not any(map(is_state, factor.atoms))
-        if (is_composite or len(frames.span(factor, factor.states)) <= 1) and bounder(factor) and bounder(-factor):
+        is_simple = is_composite or len(frames.span(factor, factor.states)) <= 1 or frames.inner_polynomial(factor)
+        if is_simple and bounder(factor) and bounder(-factor):
             yield common * scale, factor
             return
     for across, ridge, _ in ridges(irregular):

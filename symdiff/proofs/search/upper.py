@@ -91,12 +91,10 @@ class Search:
 
     def _inner(self, poly: Poly) -> Found | None:
         """A function of one polynomial is a problem in one variable."""
-        inner = next((atom.arg for atom in all_atoms(poly) if atom.has_arg and atom.arg.states), None)
-        if inner is None or not 1 < degree(inner) < math.inf or frames.positive_squares(inner):
+        inner = frames.inner_polynomial(poly)
+        if inner is None:
             return None
-        inner -= inner.constant_term
-        freed = rules.free_inner(poly, inner)
-        return _under(lambda proof: rules.Inner(inner, proof), self.bound(freed)) if len(freed.states) == 1 else None
+        return _under(lambda proof: rules.Inner(inner, proof), self.bound(rules.free_inner(poly, inner)))
 
     def _small_squares(self, poly: Poly) -> Found | None:
         found = self._squares(poly) if basis_size(poly) <= _SMALL_BASIS else None
