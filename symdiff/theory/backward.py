@@ -18,10 +18,12 @@ from symdiff.theory.grid import planning
 from symdiff.theory.grid.axes import Axis, Grid
 from symdiff.theory.grid.exponential import Exponential
 from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
-from symdiff.theory.numerics.quadrature import integrate
 from symdiff.theory.points import as_points, shaped
 from symdiff.theory.poisson_equation import polynomial_diffusion
 from symdiff.theory.problem import Params, Problem
+
+_SLOWEST_CONVERGENCE = 0.98
+_STILL_NARROWING, _NO_LONGER_FALLING = 0.8, 0.95
 
 
 def semigroup(model: Diffusion, g: Any, t: Any, *, params: Params = None) -> Any:
@@ -114,18 +116,23 @@ class GridFunction:
 
         # Errors count against the mean of |g|, except where that is negligible.
         coarsest = Grid(axes, planning.SIZES[planner.dim][0])
-        size = np.abs(self._solve(coarsest, sp.Abs(self._g, evaluate=False), array, typical)) + 1e-3 * typical
+        size = np.abs(self._solve(coarsest, [sp.Abs(self._g, evaluate=False)], array, typical)[0]) + 1e-3 * typical
+        grids: list[Grid] = []
         levels: list[np.ndarray] = []
         for count in planning.SIZES[planner.dim]:
-            grid = Grid(axes, count)
-            levels.append(self._solve(grid, self._g, array, typical))
+            grids.append(Grid(axes, count))
+            levels.append(self._solve(grids[-1], [self._g], array, typical)[0])
             if len(levels) < 3:
                 continue
-            coarser, finer = levels[-2:] + np.diff(levels[-3:], axis=0) / planner.process.refinement_gain
-            errors = np.abs(finer - coarser) / 2
+            steps = np.diff(levels[-3:], axis=0)
+            coarser, finer = levels[-2:] + steps / planner.process.refinement_gain
+            errors = np.abs(finer - coarser) / 2 * _slowness(steps / size)
+            if (errors / size).max() < planning.TARGET_ERROR[planner.dim] or count == planning.SIZES[planner.dim][-1]:
+                errors += self._smeared_variance(grids[-3:-1], array, typical) / size
             if (errors / size).max() < planning.TARGET_ERROR[planner.dim]:
                 break
-        error = max((errors / size).max(), planner.unseen_share_of_target(grid), self._unseen_share_of_g(grid))
+        grid = grids[-1]
+        error = max((errors / size).max(), planner.unseen_share_of_target(grid), planner.unseen_share_of(self._g, grid))
         integrals.accept(error, "the semigroup", "the grid is too coarse", planning.BY_SIMULATION, planning.QUIET_ERROR)
         self.error = float(errors.max())
         return shaped(finer, shape)
@@ -133,29 +140,41 @@ class GridFunction:
     def _finite_averages(self, grid: Grid) -> np.ndarray:
         return np.clip(np.nan_to_num(self._planner.averages(self._g, grid)), -1e290, 1e290)
 
-    def _solve(self, grid: Grid, observable: Expr, points: np.ndarray, typical: float) -> np.ndarray:
+    def _solve(self, grid: Grid, observables: list[Expr], points: np.ndarray, typical: float) -> list[np.ndarray]:
         generator, inside = self._planner.process.rates(grid)
-        g = np.where(inside, self._planner.averages(observable, grid), 0)
-        if not np.isfinite(g).all():
+        starts = np.where(inside, [self._planner.averages(observable, grid) for observable in observables], 0)
+        if not np.isfinite(starts).all():
             raise ModelError("g is undefined or overflows where the process may go. Its mean may be infinite.")
         # Scaled, so that huge values far out do not swamp the rest.
-        scale = typical + ndimage.maximum_filter(np.abs(g), grid.count // 16).ravel()
-        scaled = sparse.diags_array(1 / scale) @ generator @ sparse.diags_array(scale)
-        solved = (scale * Exponential(scaled, 1e-10)(g.ravel() / scale, self._time)).reshape(grid.shape)
-        return grid.interpolate(solved, points)
+        scale = typical + ndimage.maximum_filter(np.abs(starts).max(axis=0), grid.count // 16).ravel()
+        advance = Exponential(sparse.diags_array(1 / scale) @ generator @ sparse.diags_array(scale), 1e-10)
+        solved = [scale * advance(start.ravel() / scale, self._time) for start in starts]
+        return [grid.interpolate(values.reshape(grid.shape), points) for values in solved]
 
-    def _unseen_share_of_g(self, grid: Grid) -> float:
-        """Compare the grid with quadrature, which finds a narrow feature of g, on one integral."""
-        x = self._planner.x
-        windows = [
-            (faces[grid.count // 2], faces[grid.count * 3 // 4] - faces[grid.count // 4]) for faces in grid.faces
-        ]
-        window = -sum(((symbol - centre) / width) ** 2 for symbol, (centre, width) in zip(x, windows, strict=True))
-        box = sp.And(
-            *[(symbol >= faces[0]) & (symbol <= faces[-1]) for symbol, faces in zip(x, grid.faces, strict=True)]
-        )
-        integral = integrate(x, window + sp.Piecewise((0, box)), self._g, tolerance=1e-3)
-        if not np.isfinite(integral.value):
-            return np.inf
-        on_grid = np.nansum(self._planner.averages(self._g * sp.exp(window), grid) * grid.volumes)
-        return 0.0 if integral.log_scale == -np.inf else abs(on_grid * np.exp(-integral.log_scale) - integral.value) / 4
+    def _smeared_variance(self, grids: list[Grid], points: np.ndarray, typical: float) -> np.ndarray:
+        """The variance of g at the points for which two grids spread the process more than its own noise does.
+
+        If they spread it over whole waves of g, all grids agree on the average of a wave, and all are wrong.
+        """
+        offsets = []
+        for symbol, faces in zip(self._planner.x, grids[0].faces, strict=True):
+            offsets.append((symbol - np.median(faces)) / (faces[-1] - faces[0]))
+        coarse, fine = (self._variances(grid, offsets, points) for grid in grids)
+        is_smeared = (fine < _STILL_NARROWING * coarse).any(axis=0)
+        if not is_smeared.any():
+            return np.zeros(len(points))
+        bounded = sp.asinh(self._g / typical)  # g² itself may have no mean
+        coarse, fine = (self._variances(grid, [bounded], points)[0] for grid in grids)
+        return np.where(is_smeared & (fine > _NO_LONGER_FALLING * coarse), np.abs(fine) * typical**2, 0)
+
+    def _variances(self, grid: Grid, observables: list[Expr], points: np.ndarray) -> np.ndarray:
+        powers = [observable**power for power in (1, 2) for observable in observables]
+        means, squares = np.split(np.array(self._solve(grid, powers, points, 1)), 2)
+        return squares - means**2
+
+
+def _slowness(steps: np.ndarray) -> float:
+    """The factor by which the error exceeds the last step, if successive steps shrink as slowly as these two."""
+    earlier, later = np.abs(steps).max(axis=1)
+    ratio = min(later / (earlier + 1e-300), _SLOWEST_CONVERGENCE)
+    return max(ratio / (1 - ratio), 1)

@@ -16,7 +16,8 @@ from symdiff.tensor.stable import logarithm
 from symdiff.theory import integrals
 from symdiff.theory.grid import planning
 from symdiff.theory.grid.axes import Grid, Marginal
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.grid.means import Solution, means
+from symdiff.theory.numerics.evaluation import overflow_safe
 from symdiff.theory.numerics.quadrature import integrate
 from symdiff.theory.points import as_points
 from symdiff.theory.problem import Params, Problem
@@ -40,10 +41,11 @@ class Densities:
         The estimated L¹ error, at the worst time after 0.
     """
 
-    def __init__(self, problem: Problem, times: np.ndarray, grid: Grid, masses: np.ndarray, error: float) -> None:
-        self._problem, self._grid, self._masses = problem, grid, masses
-        self.times, self.grid, self.weights, self.error = times, tuple(grid.centres), grid.volumes, error
-        self.values = masses / grid.volumes
+    def __init__(self, problem: Problem, planner: planning.Planner, times: np.ndarray, solution: Solution) -> None:
+        self._problem, self._planner, self._solution = problem, planner, solution
+        self._grid, self._masses = solution.grid, solution.masses
+        self.times, self.grid, self.weights = times, tuple(self._grid.centres), self._grid.volumes
+        self.values, self.error = self._masses / self.weights, solution.error
 
     def __repr__(self) -> str:
         return f"Densities({len(self.times)} times, grid of shape {self.weights.shape}, error={self.error:.1g})"
@@ -62,21 +64,11 @@ class Densities:
         return (np.maximum(values, 0) * is_inside).reshape(len(self.times), *shape)
 
     def expectation(self, g: Any) -> np.ndarray:
-        """The mean of an observable at each time."""
+        """The mean of an observable at each time. It warns or raises if the grid does not suit g."""
         problem = self._problem.about(g)
         problem.require_values()
-        x = problem.written_out.x
-        values = Evaluation(x, np.meshgrid(*self.grid, indexing="ij", sparse=True))(overflow_safe(problem.g, x))
-        with np.errstate(invalid="ignore"):
-            terms = np.where(self._masses > 0, self._masses * values, 0)
-        if not np.isfinite(terms).all():
-            raise ModelError("g is undefined or infinite where the density has mass.")
-        at_edges = sum(
-            np.abs(np.take(terms, [0, -1], axis)).reshape(len(terms), -1).sum(axis=1) for axis in range(1, terms.ndim)
-        )
-        share = np.max(at_edges / (np.abs(terms).reshape(len(terms), -1).sum(axis=1) + 1e-300))
-        integrals.accept(share, "the mean of g", "it depends on the edge of the grid", planning.BY_SIMULATION, 1e-3)
-        return terms.reshape(len(terms), -1).sum(axis=1)
+        in_grid_symbols = problem.g.xreplace(dict(zip(problem.written_out.x, self._planner.x, strict=True)))
+        return means(self._planner, self._solution, overflow_safe(in_grid_symbols, self._planner.x), self.times > 0)
 
 
 def evolve_density(model: Diffusion, q0: Any, times: Any, *, params: Params = None) -> Densities:
@@ -127,9 +119,10 @@ def evolve_density(model: Diffusion, q0: Any, times: Any, *, params: Params = No
         start = planner.around(point, ordered[ordered > 0].min(initial=1))
     else:
         start = _from_density(planner, problem.g)
-    grid, masses, error = _refine(planner, start, ordered)
-    integrals.accept(error, "the density", "the grid is too coarse", planning.BY_SIMULATION, planning.QUIET_ERROR)
-    return Densities(problem, wanted, grid, masses[positions], error)
+    solution = _refine(planner, start, ordered)
+    trouble = "the grid is too coarse"
+    integrals.accept(solution.error, "the density", trouble, planning.BY_SIMULATION, planning.QUIET_ERROR)
+    return Densities(problem, planner, wanted, solution.at(positions))
 
 
 def _from_density(planner: planning.Planner, q0: sp.Expr) -> planning.Start:
@@ -145,7 +138,8 @@ def _from_density(planner: planning.Planner, q0: sp.Expr) -> planning.Start:
     def masses(grid: Grid) -> np.ndarray:
         return planner.averages(weight, grid, lambda values: np.nan_to_num(np.exp(values), posinf=0)) * grid.volumes
 
-    return planning.Start([Marginal.of_integral(total, axis) for axis in range(len(x))], masses)
+    marginals = [Marginal.of_integral(total, axis) for axis in range(len(x))]
+    return planning.Start(marginals, masses, marginals[0].quantile([1e-12, 1 - 1e-12]))
 
 
 def _log_of(density: sp.Expr) -> sp.Expr:
@@ -153,10 +147,11 @@ def _log_of(density: sp.Expr) -> sp.Expr:
     return logarithm(density).xreplace({sp.zoo: sp.nan})
 
 
-def _refine(planner: planning.Planner, start: planning.Start, times: np.ndarray) -> tuple[Grid, np.ndarray, float]:
+def _refine(planner: planning.Planner, start: planning.Start, times: np.ndarray) -> Solution:
     """Halve the cells until two successive extrapolations agree."""
     axes = planner.axes(start, times[-1])
     coarse = earlier = None
+    solution: Solution
     for count in planning.SIZES[planner.dim]:
         grid = Grid(axes, count)
         fine = np.array(list(planner.forward(grid, start, list(times), 1e-9)))
@@ -172,11 +167,11 @@ def _refine(planner: planning.Planner, start: planning.Start, times: np.ndarray)
             ]
             leak = abs(fine[-1].sum() - 1)
             error = max(*changes, leak, planner.unseen_share_of_target(grid), abs(start.masses(grid).sum() - 1) / 4)
+            solution = Solution(grid, best, earlier, float(error))
             if error < planning.TARGET_ERROR[planner.dim]:
                 break
         coarse, earlier = fine, best
-    assert best is not None
-    return grid, best, float(error)
+    return solution
 
 
 def _halved(masses: np.ndarray) -> np.ndarray:

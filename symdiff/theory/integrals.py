@@ -19,6 +19,11 @@ from symdiff.theory.problem import BY_SIMULATION
 
 QUIET_ERROR = 1e-6
 WORST_ERROR = 2e-2
+_MOST_CANCELLATION = 1e4
+
+
+class NoLawError(ModelError):
+    """A density is not integrable."""
 
 
 def accept(error: float, what: str, trouble: str, remedy: str = BY_SIMULATION, quiet: float = QUIET_ERROR) -> None:
@@ -32,9 +37,11 @@ def accept(error: float, what: str, trouble: str, remedy: str = BY_SIMULATION, q
 def normaliser(
     x: Sequence[Expr], log_density: Expr, what: str = "the stationary density", tolerance: float = 0
 ) -> Integral:
-    integral = integrate(x, overflow_safe(log_density, x), tolerance=tolerance)
+    # A constant, such as completing a square leaves, would only cost digits.
+    _, varying = overflow_safe(log_density, x).as_independent(*x, as_Add=True)
+    integral = integrate(x, varying, tolerance=tolerance)
     if not math.isfinite(integral.value):
-        raise ModelError(f"{what} is not integrable, so it gives no law: {integral.trouble}.")
+        raise NoLawError(f"{what} is not integrable, so it gives no law: {integral.trouble}.")
     if integral.value == 0:
         raise ModelError(f"{what} is zero or undefined wherever it was examined.")
     accept(
@@ -95,25 +102,75 @@ def independent_blocks(x: Sequence[Expr], log_density: Expr) -> dict[tuple[Expr,
 
 
 def mean_by_blocks(x: Sequence[Expr], log_density: Expr, g: Expr) -> float | None:
-    """p(g) by quadrature, if no term of g needs more than three coordinates once independent ones are set aside."""
+    """p(g) by quadrature, if no factor of g needs more than three coordinates once independent ones are set aside."""
     blocks = independent_blocks(x, log_density)
-    parts: dict[tuple[tuple[Expr, ...], ...], Expr] = defaultdict(lambda: sp.S.Zero)
-    for term in sp.Add.make_args(sp.expand_mul(g, deep=False)):
-        parts[tuple(block for block in blocks if term.has(*block))] += term
-    if max(map(len, blocks)) > MAX_DIM or any(sum(map(len, needed)) > MAX_DIM for needed in parts):
+    if max(map(len, blocks)) > MAX_DIM:
         return None
+    return _ProductLaw(blocks).mean(g)
 
-    # Blocks that differ only in the names of their coordinates are integrated once.
-    standard = sp.symbols(f"x:{MAX_DIM}", cls=sp.Dummy, real=True)
-    totals: dict[Expr, Integral] = {}
-    means: dict[tuple[Expr, Expr], float] = {}
-    result = float(parts.pop((), 0))
-    for needed, part in [*[((block,), sp.S.Zero) for block in blocks], *parts.items()]:
-        names = dict(zip([symbol for block in needed for symbol in block], standard, strict=False))
-        density, part = sp.Add(*map(blocks.get, needed)).xreplace(names), part.xreplace(names)
-        if density not in totals:
-            totals[density] = normaliser(standard[: len(names)], density)
-        if part != 0 and (density, part) not in means:
-            means[density, part] = mean(standard[: len(names)], part, totals[density])
-        result += means.get((density, part), 0)
-    return result
+
+class _ProductLaw:
+    """Independent blocks of coordinates. Those that differ only in their names are integrated once."""
+
+    def __init__(self, blocks: dict[tuple[Expr, ...], Expr]) -> None:
+        self._blocks = blocks
+        self._standard = sp.symbols(f"x:{MAX_DIM}", cls=sp.Dummy, real=True)
+        self._totals: dict[Expr, Integral] = {}
+        self._means: dict[tuple[Expr, Expr], float] = {}
+        for block in blocks:
+            self._jointly(block, sp.S.Zero)
+
+    def mean(self, g: Expr) -> float | None:
+        parts: dict[tuple[Expr, ...], Expr] = defaultdict(lambda: sp.S.Zero)
+        for term in sp.Add.make_args(g):
+            # Multiplying out may make large terms that cancel, so it is a last resort.
+            is_small = len(self._needed(term)) <= MAX_DIM
+            for piece in [term] if is_small else sp.Add.make_args(sp.expand_mul(term, deep=False)):
+                parts[self._needed(piece)] += piece
+        means = [
+            self._jointly(needed, part) if len(needed) <= MAX_DIM else self._of_products(part)
+            for needed, part in parts.items()
+        ]
+        known = [value for value in means if value is not None]
+        if len(known) < len(means):
+            return None
+        have_cancelled = not sum(map(abs, known)) <= _MOST_CANCELLATION * abs(sum(known))
+        if have_cancelled and len(known) > 1 and len(needed := self._needed(g)) <= MAX_DIM:
+            return self._jointly(needed, g)
+        return sum(known)
+
+    def _needed(self, expr: Expr) -> tuple[Expr, ...]:
+        used = expr.free_symbols
+        return tuple(symbol for block in self._blocks if not used.isdisjoint(block) for symbol in block)
+
+    def _of_products(self, part: Expr) -> float | None:
+        total = 0.0
+        for term in sp.Add.make_args(part):
+            product = 1.0
+            for factor in self._independent_factors(term):
+                needed = self._needed(factor)
+                # An infinite factor leaves it open whether the product is infinite or undefined.
+                if len(needed) > MAX_DIM or not math.isfinite(value := self._jointly(needed, factor)):
+                    return None
+                product *= value
+            total += product
+        return total
+
+    def _independent_factors(self, term: Expr) -> list[Expr]:
+        factors = sp.Mul.make_args(sp.expand_power_exp(term, deep=False))
+        links = [(factor, symbol) for factor in factors for symbol in self._needed(factor)]
+        groups = connected_components((list(dict.fromkeys([*factors, *[symbol for _, symbol in links]])), links))
+        return [sp.Mul(*[factor for factor in factors if factor in group]) for group in groups]
+
+    def _jointly(self, needed: tuple[Expr, ...], g: Expr) -> float:
+        if not needed:
+            return float(g)
+        x = self._standard[: len(needed)]
+        names = dict(zip(needed, x, strict=True))
+        density = sp.Add(*[part for block, part in self._blocks.items() if block[0] in names]).xreplace(names)
+        g = g.xreplace(names)
+        if density not in self._totals:
+            self._totals[density] = normaliser(x, density)
+        if g != 0 and (density, g) not in self._means:
+            self._means[density, g] = mean(x, g, self._totals[density])
+        return self._means.get((density, g), 0.0)

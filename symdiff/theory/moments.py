@@ -136,12 +136,20 @@ class _Block:
             others = set(self.diffusion.variables) - {x}
             variance = self.diffusion.covariance.get((axis, axis), self.diffusion.ring.zero).as_expr()
             drift = self.diffusion.drift[axis].as_expr()
-            if not variance.has(x) or variance.has(*others) or drift.has(*others):
+            if not variance.has(x) or variance.has(*others):
                 continue
             if sp.degree(variance, x) == 1 or sp.LC(variance, x).is_negative:
-                roots = sp.roots(variance, x)
-                conditions += [is_positive((drift * variance.diff(x)).subs(x, root)) for root in roots]
+                inward = [(drift * variance.diff(x)).subs(x, root) for root in sp.roots(variance, x)]
+                conditions += [self._is_always_positive(sp.expand(push)) for push in inward]
         return sp.And(*conditions)
+
+    def _is_always_positive(self, push: Expr) -> Expr:
+        """For an affine function of the coordinates. It is not if one of them has noise of its own everywhere."""
+        variables = self.diffusion.variables
+        if not push.has(*variables):
+            return is_positive(push)
+        variances = [self.diffusion.covariance.get((axis, axis)) for axis, x in enumerate(variables) if push.has(x)]
+        return sp.S(not any(variance and variance.is_ground for variance in variances))
 
 
 def _decays(matrix: DomainMatrix) -> Expr:

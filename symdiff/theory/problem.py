@@ -16,6 +16,7 @@ from symdiff.model.parameters import Parameters
 from symdiff.tensor.nodes import Expr, walk
 from symdiff.tensor.numbers import as_sympy, exact
 from symdiff.tensor.ranges import accesses
+from symdiff.theory import barriers
 from symdiff.theory.numerics.enclosure import HUGE, Anatomy, Enclosure
 from symdiff.theory.potential import stationary_log_density
 
@@ -73,12 +74,25 @@ class Problem:
             return self.explicit.log_density
         return stationary_log_density(self.explicit.x, self.explicit.drift, self.explicit.covariance)
 
-    @property
+    @functools.cached_property
+    def barriers(self) -> list[Expr]:
+        """The points that cut the line into parts, for a model in one dimension that was given by its drift."""
+        if not self.has_dimension_at_most(1) or self.explicit is None or self.explicit.log_density is not None:
+            return []
+        return barriers.find(self.explicit.x[0], self.explicit.drift[0], self.explicit.covariance[0])
+
+    @functools.cached_property
     def supported_log_density(self) -> Expr | None:
-        """log p, undefined wherever σ is."""
+        """log p, undefined wherever σ is, and beyond the barriers that hold the process."""
         if self.log_density is None:
             return None
-        return self.log_density + sum(restricted(0, [limit]) for limit in domain_limits(*self.written_out.sigma))
+        x, sigma = self.written_out.x, self.written_out.sigma
+        log_density = self.log_density + sum(restricted(0, [limit]) for limit in domain_limits(*sigma))
+        if not self.barriers or sp.Tuple(log_density, *self.barriers).free_symbols - set(x):
+            return log_density
+        if self.barriers == [0] and all(expr == expr.xreplace({x[0]: -x[0]}) for expr in (log_density, self.g)):
+            return log_density  # both sides give the same answer
+        return barriers.on_recurrent_part(x[0], log_density, self.barriers)
 
     def in_own_state(self, expr: Expr) -> Expr:
         """An expression from the form's `to_user`, in the state as it was declared, before its size had a value."""

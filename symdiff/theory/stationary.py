@@ -79,8 +79,10 @@ def stationary_mean(problem: Problem) -> Expr:
     value = _by_quadrature(problem, radial, has_fallback=closed is not None)
     if value is not None and not math.isnan(value):
         return sp.Float(value)
-    if value is not None:
+    if value is not None and problem.has_dimension_at_most(MAX_DIM):
         raise ModelError("g has no mean: its positive and negative parts both have an infinite integral.")
+    if value is not None:
+        raise ModelError("g has no mean, unless its terms cancel: some of each sign have an infinite integral.")
     if closed is None:
         if problem.explicit is None and problem.has_dimension_at_most(MAX_DIM):
             problem.require_values()
@@ -106,6 +108,8 @@ def _as_radial(problem: Problem) -> RadialMean | None:
         view = radial_view(problem.about(_one_for_all(problem)))
     if view is None or view.g is None or view.log_density is None:
         return None
+    if problem.barriers and (view.coordinates or problem.barriers != [0]):
+        return None  # the process keeps to one side, so only a mirror image may stand in for it
     return view.g, view.coordinates, view.dim, view.supported_log_density
 
 
@@ -147,7 +151,9 @@ def _is_quadratic(expr: Expr, x: Sequence[Expr]) -> bool:
 def _whitened(problem: Problem) -> RadialMean | None:
     """The problem in coordinates in which it is radial, if p is a function of one positive quadratic form."""
     log_density = problem.log_density
-    if log_density is None or len(problem.written_out.x) > _MAX_WHITENED or domain_limits(*problem.written_out.sigma):
+    if log_density is None or len(problem.written_out.x) > _MAX_WHITENED:
+        return None
+    if problem.barriers or domain_limits(*problem.written_out.sigma):
         return None
     x = problem.written_out.x
     sums = [node for node in walk(log_density) if node.is_Add or node.is_Pow]
@@ -186,13 +192,10 @@ def _by_quadrature(problem: Problem, radial: RadialMean | None, *, has_fallback:
         if has_fallback and sp.Tuple(g, dim, log_density).free_symbols - {S, *coordinates}:
             return None
         problem.require_values(g, dim, log_density, variables=[S, *coordinates])
-        total = integrals.normaliser([RADIUS], in_radius_with_volume(log_density, dim))
-        terms = sphere_terms(g, coordinates, dim)
-        # Odd terms have the mean 0, but only if they have a mean.
-        if not all(math.isfinite(integrals.mean([RADIUS], along_radius(h), total)) for h, share in terms if share == 0):
-            return math.nan
-        sizes = [float(share) * integrals.mean([RADIUS], along_radius(h), total) for h, share in terms if share != 0]
-        return sum(sizes, 0.0)
+        value = _along_radius_by_quadrature(radial)
+        if not math.isnan(value) or not problem.has_dimension_at_most(MAX_DIM):
+            return value
+        # Terms that are infinite one by one may have a sum that is not.
     if (log_density := problem.supported_log_density) is None:
         return None
     x = problem.written_out.x
@@ -200,3 +203,14 @@ def _by_quadrature(problem: Problem, radial: RadialMean | None, *, has_fallback:
         return None
     problem.require_values(log_density, problem.g, variables=x)
     return integrals.mean_by_blocks(x, log_density, problem.g)
+
+
+def _along_radius_by_quadrature(radial: RadialMean) -> float:
+    g, coordinates, dim, log_density = radial
+    total = integrals.normaliser([RADIUS], in_radius_with_volume(log_density, dim))
+    terms = sphere_terms(g, coordinates, dim)
+    # Odd terms have the mean 0, but only if they have a mean.
+    if not all(math.isfinite(integrals.mean([RADIUS], along_radius(h), total)) for h, share in terms if share == 0):
+        return math.nan
+    sizes = [float(share) * integrals.mean([RADIUS], along_radius(h), total) for h, share in terms if share != 0]
+    return sum(sizes, 0.0)

@@ -115,13 +115,17 @@ def _tabulate(model: Diffusion, kind: str, points: np.ndarray, weights: np.ndarr
             f"{MAX_BYTES / 2**30:g} GiB. Thin the sample."
         )
     outputs = ("drift", "sigma_diagonal") if kind == "diagonal" else ("drift", "covariance", "stream")
-    evaluate = _evaluator(model, outputs).bind(params, dim)
+    has_target = model._derived.objective is not None
+    evaluate = _evaluator(model, (*outputs, "log_density") if has_target else outputs).bind(params, dim)
     table = np.empty((count, columns))
     table[:, 0], table[:, 1 : 1 + dim] = weights, points
     step = max(1, _NUMBERS_AT_ONCE // (dim if kind == "diagonal" else dim * dim))
     for start in range(0, count, step):
         rows = slice(start, start + step)
         drift, *noise = evaluate(points[rows])
+        if has_target:
+            # The formula of the drift may go on beyond the target's support, as that for log x does.
+            drift[np.isnan(noise.pop())] = np.nan
         matrix = noise[0] ** 2 if kind == "diagonal" else noise[0] + noise[1]
         if kind == "constant":
             traces = np.full((len(drift), 1), np.sum(matrix[0] ** 2))
@@ -129,5 +133,5 @@ def _tabulate(model: Diffusion, kind: str, points: np.ndarray, weights: np.ndarr
         table[rows, 1 + dim :] = np.hstack([drift, matrix.reshape(len(drift), -1)])
     (stray,) = np.nonzero(~np.isfinite(table).all(axis=1))
     if len(stray):
-        raise ModelError(f"the drift or the noise is not finite at point {stray[0]}, {points[stray[0]].tolist()}.")
+        raise ModelError(f"the model is undefined or not finite at point {stray[0]}, {points[stray[0]].tolist()}.")
     return table

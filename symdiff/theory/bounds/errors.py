@@ -133,7 +133,9 @@ class Analysis:
 
     def bounds(self, step_size: float, steps: int) -> ErrorBounds:
         integration, suboptimality = self.integration(step_size, steps), self.suboptimality()
-        if not integration.certified and integration.value == math.inf:
+        if not integration.certified and not (
+            integration.value < math.inf and self.estimates.forgets_start(step_size * steps)
+        ):
             value = self.estimates.integration(step_size, steps)
             integration = Bound(value, False, "simulation", integration.unproved)
         if not suboptimality.certified:

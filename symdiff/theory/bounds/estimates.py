@@ -11,12 +11,14 @@ import sympy as sp
 from symdiff.errors import DivergenceError, ModelError, SymdiffError
 from symdiff.runtime import Run
 from symdiff.tensor.nodes import Expr
+from symdiff.theory.integrals import NoLawError
 from symdiff.theory.poisson_equation import solve_poisson
 from symdiff.theory.problem import Problem
 from symdiff.theory.stationary import stationary_mean
 
 _CHAINS = 128
 _MOST_STEPS = 20_000
+_RELAXATIONS = 3
 
 
 class Estimates:
@@ -39,6 +41,13 @@ class Estimates:
         except SymdiffError:
             return None
         return terms if all(map(math.isfinite, terms)) else None
+
+    def forgets_start(self, duration: float) -> bool:
+        """Whether a run is long beside the time that f takes to relax, as the leading terms assume."""
+        if self.leading_terms is None or self._computed_mean is None:
+            return False
+        first_error = abs(float(self._at_start(self._problem)) - self._computed_mean)
+        return self.leading_terms[0] <= first_error * duration / _RELAXATIONS
 
     def _at_start(self, problem: Problem) -> Expr:
         if problem.explicit is not None:
@@ -66,6 +75,8 @@ class Estimates:
     def _computed_mean(self) -> float | None:
         try:
             return float(stationary_mean(self._problem))
+        except NoLawError:
+            raise
         except ModelError:
             return None
 

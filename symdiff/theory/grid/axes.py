@@ -46,8 +46,12 @@ class Marginal:
 class Axis:
     """An interval, with a coordinate from 0 to 1 that is a sum of inverse hyperbolic sines."""
 
-    def __init__(self, ends: np.ndarray, marginals: Sequence[Marginal]) -> None:
+    def __init__(
+        self, ends: np.ndarray, marginals: Sequence[Marginal], is_wall: Sequence[bool] = (False, False)
+    ) -> None:
+        """`is_wall` tells whether each end is one that the process cannot pass, and not a cut through its tail."""
         self.low, self.high = ends
+        self.is_wall = is_wall
         self._centres = np.concatenate([marginal.quantile(_LEVELS) for marginal in marginals])
         windows = [
             marginal.quantile(_LEVELS + _WINDOWS) - marginal.quantile(_LEVELS - _WINDOWS) for marginal in marginals

@@ -45,6 +45,8 @@ class JumpProcess:
                 raise ModelError("the grid needs a continuous σ. Simulate this model with sd.compile instead.")
             divergence = [sum(by_symbol(model.covariance[i, j], x[j]) for j in axes) for i in axes]
             self.velocity = [safe(model.drift[i] - divergence[i] / 2) for i in axes]
+        has_varying_noise = len(x) == 1 and model.log_density is None and model.covariance.has(*x)
+        self._drift_on_line = safe(model.drift[0]) if has_varying_noise else None
         self._must_be_defined = [self.log_density, *map(safe, model.sigma), *self.velocity]
 
     def evaluation(self, places: list[np.ndarray]) -> Evaluation:
@@ -62,6 +64,8 @@ class JumpProcess:
         with np.errstate(all="ignore"):
             values = self.evaluation(grid.centres)
             inside = self.is_defined(values)
+            if self._drift_on_line is not None:
+                return self._matching_moments(grid, values, inside), inside
             log_density = np.where(inside, values(self.log_density), -np.inf)
             log_mass = (log_density + np.log(grid.volumes)).ravel()
             # One sparse matrix carries both: conductance as the real part, and outward flow as the imaginary part.
@@ -76,6 +80,26 @@ class JumpProcess:
             )
         jumps = sparse.csr_array((rates, (source, target)), shape=edges.shape)
         return jumps - sparse.diags_array(jumps.sum(axis=1)), inside
+
+    def _matching_moments(self, grid: Grid, values: Evaluation, inside: np.ndarray) -> sparse.csr_array:
+        """On a line, jumps whose mean is exactly b. Fitted fluxes miss that beside a point where the noise vanishes."""
+        drift, variance = values(self._drift_on_line), values(self.covariance[0, 0])
+        gaps = np.diff(grid.centres[0])
+        below, above = np.append(gaps[0], gaps), np.append(gaps, gaps[-1])
+        # The least variance that keeps both rates positive is blended in smoothly, and vanishes as the square of a gap.
+        carried = np.abs(drift) * np.where(drift > 0, above, below)
+        variance = np.where(carried > 0, carried / np.tanh(carried / variance), variance)
+        up = (variance + drift * below) / (above * (above + below))
+        down = (variance - drift * above) / (below * (above + below))
+        for end, rates, inward in (0, up, drift), (-1, down, -drift):
+            # Where the variance falls to 0 across the last half cell, only the drift leads away from the wall.
+            at_wall = self.evaluation([grid.faces[0][[end]]])(self.covariance[0, 0])[0]
+            if not at_wall > 1e-3 * values(self.covariance[0, 0])[end]:
+                rates[end] = max(inward[end], 0) / gaps[end]
+        is_open = inside[1:] & inside[:-1]
+        sideways = [np.where(is_open, np.maximum(rates, 0), 0) for rates in (down[1:], up[:-1])]
+        jumps = sparse.diags_array(sideways, offsets=[-1, 1], format="csr")
+        return jumps - sparse.diags_array(jumps.sum(axis=1))
 
     def _conductances(self, grid: Grid, values: Evaluation, inside: np.ndarray) -> sparse.csr_array:
         dim, size = len(self.x), inside.size

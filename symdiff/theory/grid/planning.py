@@ -10,6 +10,7 @@ import sympy as sp
 
 from symdiff.errors import ModelError
 from symdiff.tensor.nodes import Expr
+from symdiff.theory.barriers import holds_back
 from symdiff.theory.grid.axes import Axis, Grid, Marginal
 from symdiff.theory.grid.exponential import Exponential
 from symdiff.theory.grid.jumps import JumpProcess
@@ -33,10 +34,11 @@ _SUBCELLS = {1: 16, 2: 4}
 
 @dataclasses.dataclass(frozen=True)
 class Start:
-    """An initial law: its marginals, and its masses on any grid."""
+    """An initial law: its marginals, its masses on any grid, and the ends of its range on the first axis."""
 
     marginals: list[Marginal]
     masses: Callable[[Grid], np.ndarray]
+    extent: np.ndarray
 
 
 class Planner:
@@ -44,10 +46,12 @@ class Planner:
         problem.require_values()
         self.x = problem.written_out.x
         self.dim = len(self.x)
-        self.process = JumpProcess(problem.written_out, problem.supported_log_density)
+        has_target = problem.written_out.log_density is not None
+        self.process = JumpProcess(problem.written_out, problem.supported_log_density if has_target else None)
         self.domain = restricted(sp.S.Zero, domain_limits(*problem.written_out.inputs))
         """0 where the model is defined, and undefined elsewhere."""
         self._target = self._integral_of_target(problem)
+        self._barriers, self._drift = list(map(float, problem.barriers)), problem.written_out.drift[0]
 
     def _integral_of_target(self, problem: Problem) -> Integral | None:
         if problem.written_out.log_density is None:
@@ -59,8 +63,7 @@ class Planner:
         self, expr: Expr, grid: Grid, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
     ) -> np.ndarray:
         """Cell averages of a function, which may jump."""
-        has_jumps = expr.has(sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling)
-        parts = _SUBCELLS[self.dim] * (2 if has_jumps else 1)
+        parts = _SUBCELLS[self.dim] * (2 if may_jump(expr) else 1)
         coordinates = (np.arange(grid.count * parts) + 0.5) / (grid.count * parts)
         places = [np.interp(coordinates, *_both(grid, axis)) for axis in range(self.dim)]
         with np.errstate(all="ignore"):
@@ -73,6 +76,19 @@ class Planner:
             return 0.0
         log_density = self.process.evaluation(grid.centres)(self.process.log_density) - self._target.log_scale
         return abs(np.nansum(np.exp(log_density) * grid.volumes) / self._target.value - 1)
+
+    def unseen_share_of(self, g: Expr, grid: Grid) -> float:
+        """Compare the grid with quadrature, which finds a pole or a narrow feature of g, on one integral."""
+        window, box = sp.S.Zero, sp.true
+        for symbol, faces in zip(self.x, grid.faces, strict=True):
+            width = faces[grid.count * 3 // 4] - faces[grid.count // 4]
+            window -= ((symbol - faces[grid.count // 2]) / width) ** 2
+            box &= (symbol > faces[0]) & (symbol < faces[-1])
+        integral = integrate(self.x, window + sp.Piecewise((0, box)), g, tolerance=1e-3)
+        if not np.isfinite(integral.value):
+            return np.inf
+        on_grid = np.nansum(self.averages(g * sp.exp(window), grid) * grid.volumes)
+        return 0.0 if integral.log_scale == -np.inf else abs(on_grid * np.exp(-integral.log_scale) - integral.value) / 4
 
     def around(self, points: np.ndarray, time: float) -> Start:
         """The law that is uniform on some points."""
@@ -95,7 +111,7 @@ class Planner:
                 np.add.at(total, tuple(cell), np.prod(1 - np.abs(indices - cell), axis=0))
             return total
 
-        return Start(marginals, masses)
+        return Start(marginals, masses, np.array([points[:, 0].min(), points[:, 0].max()]))
 
     def forward(self, grid: Grid, start: Start, times: Sequence[float], tolerance: float) -> Iterator[np.ndarray]:
         """The masses of the cells at increasing times."""
@@ -118,11 +134,12 @@ class Planner:
         box = np.stack([reaches[:, :, 0].min(axis=1), reaches[:, :, 1].max(axis=1)], axis=1)
         centre = np.array([marginals[-1].quantile([0.5])[0] for marginals in fixed])
         walls = np.array([[self._wall(centre, axis, side) for side in (-1, 1)] for axis in range(self.dim)])
+        walls[0] = np.clip(walls[0], *self._barriers_around(start))
         box += 0.05 * (box - centre[:, None])
         marginals = fixed
         for attempt in range(_MAX_PILOTS):
             box = np.clip(box, walls[:, :1], walls[:, 1:])
-            axes = [Axis(ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
+            axes = list(map(Axis, box, marginals, box == walls))
             if horizon == 0:
                 return axes
             grid = Grid(axes, _PILOT_SIZE[self.dim])
@@ -134,9 +151,16 @@ class Planner:
                 for axis in range(self.dim)
             ]
             if not is_reached.any():
-                return [Axis(ends, chosen) for ends, chosen in zip(box, marginals, strict=True)]
+                return list(map(Axis, box, marginals, box == walls))
             box += is_reached * (box - centre[:, None]) * 0.5 * 3**attempt
         raise ModelError(f"no grid is wide enough: the process may explode, or the mean be infinite. {BY_SIMULATION}")
+
+    def _barriers_around(self, start: Start) -> tuple[float, float]:
+        """The nearest points on either side that the process cannot pass, as 0 is for geometric Brownian motion."""
+        x, (low, high) = self.x[0], start.extent
+        below = [place for place in self._barriers if place < low and holds_back(x, self._drift, place, 1)]
+        above = [place for place in self._barriers if place > high and holds_back(x, self._drift, place, -1)]
+        return max(below, default=-np.inf), min(above, default=np.inf)
 
     def _wall(self, centre: np.ndarray, axis: int, side: int) -> float:
         """Where the model's domain ends, going from the centre along an axis."""
@@ -153,6 +177,10 @@ class Planner:
             places = np.linspace(places[index - 1], places[index], 500)
             index = first_outside(places) or 1
         return places[index - 1]
+
+
+def may_jump(expr: Expr) -> bool:
+    return expr.has(sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling)
 
 
 def _both(grid: Grid, axis: int) -> tuple[np.ndarray, np.ndarray]:

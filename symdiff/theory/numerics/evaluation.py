@@ -111,10 +111,18 @@ COMPARISONS = {
 def overflow_safe(expr: Expr, x: Sequence[Expr]) -> Expr:
     """An equal expression that keeps its digits far into the tails."""
 
+    through_origin: dict[Expr, Expr] = {}
+
     def rule(node: Expr) -> Expr:
-        if isinstance(node, sp.log) and leaves(node):
-            return logarithm(node.args[0], _log_of_sum)
-        return _complete_squares(node, x) if node.is_Add else node
+        if node.is_Add:
+            completed = _complete_squares(node, x)
+            if completed != node and not node.as_coeff_Add()[0] and _degree(node) == 2:
+                through_origin[completed] = sp.factor_terms(node)
+            return completed
+        if isinstance(node, sp.log | Relational) or (node.is_Pow and _degree(node) == np.inf):
+            # These magnify an error near a zero, and ¼ − (x − ½)² has lost the digits that x(1 − x) has near 0.
+            node = node.xreplace(through_origin)
+        return logarithm(node.args[0], _log_of_sum) if isinstance(node, sp.log) and leaves(node) else node
 
     state = Array("state", [len(x)])
     elements = {symbol: state.at(position) for position, symbol in enumerate(x)}

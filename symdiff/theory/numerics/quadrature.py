@@ -27,6 +27,7 @@ _MAX_ROUNDS = 1500
 _SAMPLES_A_ROUND = 500_000
 _NARROWEST = 1e-100
 _TAIL_CAUTION = 100
+_ROUNDING = 1e-16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,6 +168,8 @@ class _Search:
         error = np.exp(log_sum(cells.error) - scale)
         if self.dim == 1 and error > 1e-6 and (sign := self._diverges_at(place[0])) is not None:
             return Integral(sign * np.inf, 0, 0, f"it diverges at {np.round(place[0], 9) + 0:g}", cells, self.integrand)
+        if (lost := _ROUNDING * abs(scale)) > error:
+            error, trouble = lost, f"its logarithm reaches {scale:.3g}, where too few digits are left"
         rest, rest_error = self._beyond(scale)
         if rest_error > error:
             trouble = "the tails decay too slowly to tell whether it is finite"
