@@ -20,6 +20,7 @@ from symdiff.optimize.population import root_mean_square
 from symdiff.runtime import Run
 
 _NOT_PROVED = "This is the best point found, which is not proved to be the global minimum."
+_SUSPECT_DEPTH = 1e3
 _SAME_MINIMUM = 1e-9
 
 
@@ -34,6 +35,10 @@ class Outcome(enum.Enum):
             "f was still falling when the budget ran out. Raise max_evaluations or max_time, or check that f is not "
             "unbounded below."
         ),
+    )
+    NO_ROUND = (
+        1,
+        "The budget ran out before the first round of chains. Raise it, or ask for fewer chains or steps.",
     )
     STOPPED = 2, f"The search was stopped early. {_NOT_PROVED}"
     UNBOUNDED = 3, "f seems to be unbounded below: it keeps falling as x moves away. Check its signs, or add a penalty."
@@ -81,13 +86,23 @@ class Reporter:
         if self._objective.best_f == math.inf:
             return self.result(Outcome.NOWHERE_FINITE)
         if outcome in (Outcome.SETTLED, Outcome.SPENT):
-            is_settled = metric is None or self._polish(metric)
-            if unbounded.is_stuck_far_out(self._objective, self._start):
-                outcome = Outcome.UNBOUNDED
-            elif not is_settled:
-                outcome = Outcome.STILL_FALLING
-            outcome = self._lack_of_minimum() or outcome
+            outcome = self._lack_of_minimum() or self._finish(outcome, metric)
+        self._objective.audit()
         return self.result(outcome)
+
+    def _finish(self, outcome: Outcome, metric: Metric | None) -> Outcome:
+        is_settled = metric is None or self._polish(metric)
+        if lack := self._lack_of_minimum():
+            return lack
+        if unbounded.is_stuck_far_out(self._objective, self._start):
+            return Outcome.UNBOUNDED
+        with contextlib.suppress(Spent):
+            if metric is not None and unbounded.falls_along_a_ray(self._objective, self._start):
+                return Outcome.UNBOUNDED
+        if not self._rounds:
+            return Outcome.NO_ROUND
+        may_be_stuck = unbounded.is_stuck_far_out(self._objective, self._start, _SUSPECT_DEPTH)
+        return outcome if is_settled and not may_be_stuck else Outcome.STILL_FALLING
 
     def result(self, outcome: Outcome | None = None) -> OptimizeResult:
         """The result so far, and with an outcome, the final one."""
@@ -116,10 +131,19 @@ class Reporter:
     def _escape(self) -> Outcome | None:
         if not unbounded.has_escaped(self._objective, self._start):
             return None
+        self._objective.audit()
+        if not unbounded.has_escaped(self._objective, self._start):
+            return None
         return Outcome.UNBOUNDED if unbounded.falls_without_end(self._objective, self._start) else Outcome.NOT_ATTAINED
 
     def _lack_of_minimum(self) -> Outcome | None:
-        return self._escape() or (Outcome.POLE if unbounded.is_at_pole(self._objective, self._start) else None)
+        if outcome := self._escape():
+            return outcome
+        # Beside a pole f is mostly rounding error, so the audit comes second.
+        if unbounded.is_at_pole(self._objective, self._start):
+            return Outcome.POLE
+        self._objective.audit()
+        return None
 
     def _polish(self, metric: Metric) -> bool:
         """Descend from the best point with what the budget held back. Return whether the descent came to rest."""
