@@ -1,5 +1,6 @@
 import _thread
 import io
+import signal
 import sys
 import threading
 
@@ -10,6 +11,15 @@ from symdiff.runtime import engine, pace, progress, threads
 from tests.runtime.models import MANY, assert_same_bits, bowl, run_bowl, small_pieces
 
 
+@pytest.fixture
+def _ctrl_c_is_heard():
+    """A background job inherits an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("_ctrl_c_is_heard")
 @pytest.mark.parametrize(("chains", "thread_count"), [(1, 1), (MANY, 2)])
 def test_ctrl_c_keeps_a_run_that_resumes_to_the_same_bits(monkeypatch, chains, thread_count):
     timer = threading.Timer(0.03, _thread.interrupt_main)
