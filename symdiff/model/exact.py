@@ -215,7 +215,7 @@ class ExplicitForm:
         coefficients = self._form._derived.coefficients
         typed = list(map(self._write, coefficients.scalars()[:1]))
         for field in coefficients.fields():
-            typed += self._matrix(field, tidied=False)
+            typed.extend(self._matrix(field, tidied=False))
         return tuple(dict.fromkeys(typed))
 
     def from_user(self, expr: Any) -> Expr:

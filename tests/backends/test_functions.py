@@ -121,6 +121,9 @@ def test_special_values(name, dtype):
     if name in ("sqrt", "log", "log1p"):
         x += [-1, -2, -1e30]
     expected = FUNCTIONS[name][1](np.array(x)).astype(dtype)
+    if name == "gamma":
+        # C99's values, which SciPy 1.14 does not give.
+        expected = np.array([np.inf, -np.inf, np.inf, np.nan, np.nan], dtype)
     assert same_bits(evaluator(dtype)(f"{name}(x)", x), expected)
 
 
