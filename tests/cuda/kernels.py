@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import warnings
 
 import numpy as np
@@ -11,6 +12,8 @@ BINARY = ("power", "atan2", "minimum", "maximum")
 
 def choose_the_simulator():
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+    # The simulator spins while its threads queue for one lock, so each turn at the lock can cost a whole interval.
+    sys.setswitchinterval(1e-5)
     warnings.filterwarnings("ignore", "overflow|invalid value|divide by zero")  # a device would say nothing
 
 
