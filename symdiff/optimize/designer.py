@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from symdiff.errors import ArgumentError, ModelError
+from symdiff.errors import ModelError
 from symdiff.model import Diffusion
 from symdiff.optimize import tails
 from symdiff.proofs import Verdict, dissipativity, growth
@@ -62,12 +62,10 @@ def design(
     ModelError
         If no candidate is proved. The message gives the verdict on each.
     """
-    seconds = arguments.real_array("timeout", timeout)
-    if seconds.ndim or seconds <= 0:
-        raise ArgumentError(f"timeout must be one positive number of seconds, but is {timeout}.")
+    seconds = arguments.positive_number("timeout", timeout, "seconds")
     langevin = Diffusion.gibbs(f, x, gamma=gamma)
     langevin._parameters.bind(params, partial=True)
-    deadline = time.monotonic() + float(seconds)
+    deadline = time.monotonic() + seconds
 
     failures = []
     for candidate in _candidates(langevin, params):

@@ -166,12 +166,7 @@ def _known_dim(model: Diffusion) -> int | None:
 
 
 def _positive(name: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    number = arguments.real_array(name, value)
-    if number.ndim or number <= 0:
-        raise ArgumentError(f"{name} must be one positive number, but is {value}.")
-    return float(number)
+    return None if value is None else arguments.positive_number(name, value)
 
 
 def _budget(max_evaluations: Any, max_time: Any, usual: float, dim: int, polish: bool) -> Budget:

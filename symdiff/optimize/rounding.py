@@ -7,50 +7,23 @@ them out, f is worked out several times in NumPy, with a random error of a few u
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy import special
 
+from symdiff.errors import ModelError
 from symdiff.model import Diffusion
 from symdiff.tensor import functions as stable
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Array, Element, Expr, Index, Peak, Product, Reduction, Total, leaves, walk
 
 _REPLICAS = 8
 _JITTER = 1e-15
 _MOST_NUMBERS = 4_000_000
 _COMBINE: dict[type, tuple[np.ufunc, float]] = {Total: (np.add, 0), Product: (np.multiply, 1), Peak: (np.fmax, -np.inf)}
-_FOLDED: dict[type, np.ufunc] = {
-    sp.Add: np.add,
-    sp.Mul: np.multiply,
-    sp.Pow: np.power,
-    sp.Max: np.maximum,
-    sp.Min: np.minimum,
-    sp.And: np.logical_and,
-    sp.Or: np.logical_or,
-    stable.Cone: np.power,
-    stable.Greatest: np.maximum,
-}
-_SPECIAL: dict[type, Callable[..., Any]] = {
-    sp.Not: np.logical_not,
-    sp.Heaviside: np.heaviside,
-    stable.Clamp: lambda index, length: index,
-    stable.Shift: lambda z: z,
-    stable.Softplus: lambda z: np.logaddexp(0, z),
-    stable.Sigmoid: special.expit,
-    stable.Tanh: np.tanh,
-    stable.LogCosh: lambda z: np.logaddexp(z, -z) - np.log(2),
-    stable.Erfc: special.erfc,
-    stable.Erfcx: special.erfcx,
-    stable.LogErfc: lambda z: special.log_ndtr(-np.sqrt(2) * z) + np.log(2),
-}
-
-
-class _UnreadableError(Exception):
-    """f holds a function or an array that only the compiler knows."""
+_ONLY_IN_KERNELS: dict[type, Callable[..., Any]] = {stable.Cone: np.power, stable.Clamp: lambda index, length: index}
 
 
 class _TooLargeError(Exception):
@@ -75,13 +48,13 @@ class Rounding:
                 errors[rows], done = self._spread(points[rows]), rows.stop
             except _TooLargeError:
                 self._points_at_once //= 4
-            except _UnreadableError:
+            except ModelError:  # f holds a function or an array that only the compiler knows
                 self._points_at_once = 0
         return np.where(np.isfinite(errors), errors, 0)
 
     def _spread(self, points: np.ndarray) -> np.ndarray:
         batch = _Batch(self._state, points, self._numbers, self._axes, np.random.default_rng(0))
-        values = _Jittered(batch, {})(self._objective)
+        values = _Jittered(batch, {}).compact(self._objective)
         shape = (_REPLICAS, len(points), *[1] * len(self._axes))
         return np.ptp(np.broadcast_to(values, shape), axis=0).ravel()
 
@@ -99,68 +72,53 @@ class _Batch:
         return np.arange(length).reshape([-1 if other == axis else 1 for other in range(2 + len(self.axes))])
 
 
-class _Jittered:
+class _Jittered(Evaluation):
     """The values of expressions. `scope` holds those of the enclosing indices."""
 
     def __init__(self, batch: _Batch, scope: dict[Expr, Any]) -> None:
-        self._batch, self._scope, self._known = batch, scope, dict(scope)
-
-    def __call__(self, node: Expr) -> Any:
-        if node not in self._known:
-            self._known[node] = self._compute(node)
-        return self._known[node]
+        super().__init__(list(scope), scope.values())
+        self._batch, self._scope = batch, scope
 
     def _compute(self, node: Expr) -> Any:
         if node.is_Symbol:
             return np.float64(self._batch.numbers[node])
-        if node.is_Atom:
-            return np.float64(complex(node).real) if isinstance(node, sp.Expr) else bool(node)
         if isinstance(node, Element):
             return self._element(node)
         if isinstance(node, Reduction):
             return self._reduction(node)
-        if isinstance(node, sp.Piecewise):
-            return np.select([self(case.cond) for case in node.args], [self(case.expr) for case in node.args], np.nan)
-        value = _function(node.func, len(node.args))(*map(self, node.args))
-        if not isinstance(node, sp.Expr) or self._batch.state not in leaves(node):
+        if type(node) in _ONLY_IN_KERNELS:
+            value = _ONLY_IN_KERNELS[type(node)](*map(self._value, node.args))
+        else:
+            value = super()._compute(node)
+        if isinstance(node, sp.Piecewise) or not isinstance(node, sp.Expr) or self._batch.state not in leaves(node):
             return value
         # All points get the same errors, so that an estimate does not depend on the batch.
         return value * (1 + _JITTER * self._batch.random.standard_normal((_REPLICAS, 1, *np.shape(value)[2:])))
 
     def _element(self, node: Element) -> np.ndarray:
         array, batch = node.array, self._batch
-        places = [np.asarray(self(index)).astype(int) for index in node.indices]
+        places = [np.asarray(self._value(index)).astype(int) for index in node.indices]
         if array == batch.state:
             values, places = batch.points, [batch.along(1, len(batch.points)), *places]
         elif array.role == "table":
-            values = np.reshape([self(value) for value in array.values], [int(size) for size in array.dimensions])
+            values = np.reshape(
+                [self._value(value) for value in array.values], [int(size) for size in array.dimensions]
+            )
         elif array in batch.numbers:
             values = np.asarray(batch.numbers[array], float)
         else:
-            raise _UnreadableError
+            raise ModelError(f"{array} has no values outside a kernel.")
         # A read is out of range only in a term or a branch that is dropped.
         return values[tuple(np.clip(at, 0, length - 1) for at, length in zip(places, values.shape, strict=True))]
 
     def _reduction(self, node: Reduction) -> np.ndarray:
         body, index, start, stop = node.args
-        axis, start, stop = self._batch.axes[index], self(start), self(stop)
+        axis, start, stop = self._batch.axes[index], self._value(start), self._value(stop)
         first, last = int(np.min(start)), int(np.max(stop))
         places = first + self._batch.along(axis, max(last - first, 1))
         size = np.prod([np.size(values) for values in self._scope.values()]) * places.size
         if size * _REPLICAS * len(self._batch.points) > _MOST_NUMBERS:
             raise _TooLargeError
         combine, neutral = _COMBINE[type(node)]
-        terms = _Jittered(self._batch, self._scope | {index: places})(body)
+        terms = _Jittered(self._batch, self._scope | {index: places}).compact(body)
         return combine.reduce(np.where((start <= places) & (places < stop), terms, neutral), axis, keepdims=True)
-
-
-@functools.cache
-def _function(kind: type, count: int) -> Callable[..., Any]:
-    if kind in _FOLDED:
-        return lambda *values: functools.reduce(_FOLDED[kind], values)
-    if kind in _SPECIAL:
-        return _SPECIAL[kind]
-    if kind is sp.polygamma or not (kind in stable.SUPPORTED or issubclass(kind, sp.Rel)):
-        raise _UnreadableError
-    arguments = sp.symbols(f"z:{count}", real=True)
-    return sp.lambdify(arguments, kind(*arguments), ["scipy", "numpy"])

@@ -66,6 +66,14 @@ def real_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
+def positive_number(name: str, value: Any, unit: str = "") -> float:
+    number = real_array(name, value)
+    if number.ndim or number <= 0:
+        of_unit = f" of {unit}" if unit else ""
+        raise ArgumentError(f"{name} must be one positive number{of_unit}, but is {value}.")
+    return float(number)
+
+
 def points(name: str, value: Any, dim: int | None, dtype: str) -> np.ndarray:
     """Return one point as (d,), or several as (n, d). `dim` is the model's, or None if that is symbolic."""
     array = np.atleast_1d(real_array(name, value))

@@ -10,6 +10,7 @@ from scipy import ndimage, sparse
 
 from symdiff.errors import ArgumentError, ArgumentTypeError, ModelError
 from symdiff.model.diffusion import Diffusion
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
 from symdiff.tensor.numbers import as_sympy, exact
 from symdiff.theory import integrals
@@ -17,7 +18,7 @@ from symdiff.theory.flow import evolve_polynomial
 from symdiff.theory.grid import planning
 from symdiff.theory.grid.axes import Axis, Grid
 from symdiff.theory.grid.exponential import Exponential
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.points import as_points, shaped
 from symdiff.theory.poisson_equation import polynomial_diffusion
 from symdiff.theory.problem import Params, Problem

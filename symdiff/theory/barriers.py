@@ -9,9 +9,10 @@ import numpy as np
 import sympy as sp
 
 from symdiff.errors import ModelError
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr, walk
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
 from symdiff.theory.numerics.quadrature import integrate
+from symdiff.theory.numerics.rewriting import overflow_safe
 
 _DISTANCES = np.array([1e-5, 1e-7])
 _MAX_DEGREE = 12

@@ -17,8 +17,8 @@ from symdiff.theory import integrals
 from symdiff.theory.grid import planning
 from symdiff.theory.grid.axes import Grid, Marginal
 from symdiff.theory.grid.means import Solution, means
-from symdiff.theory.numerics.evaluation import overflow_safe
 from symdiff.theory.numerics.quadrature import integrate
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.points import as_points
 from symdiff.theory.problem import Params, Problem
 

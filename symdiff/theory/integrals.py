@@ -13,8 +13,8 @@ from sympy.utilities.iterables import connected_components
 
 from symdiff.errors import ModelError
 from symdiff.tensor.nodes import Expr
-from symdiff.theory.numerics.evaluation import overflow_safe
 from symdiff.theory.numerics.quadrature import MAX_DIM, Integral, integrate, log_sum
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.problem import BY_SIMULATION
 
 QUIET_ERROR = 1e-6

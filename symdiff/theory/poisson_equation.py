@@ -15,7 +15,7 @@ from symdiff.model.diffusion import Diffusion
 from symdiff.tensor.derivatives import by_symbol
 from symdiff.tensor.nodes import Expr
 from symdiff.theory.mellin import strongest
-from symdiff.theory.numerics.evaluation import overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.poisson_line import Line, LineSolution
 from symdiff.theory.polynomial import InCoordinates, Isotropic, Polynomial, PolynomialDiffusion
 from symdiff.theory.problem import Params, Problem

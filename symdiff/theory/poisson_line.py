@@ -12,9 +12,10 @@ import numpy as np
 from symdiff.errors import ArgumentError, ModelError
 from symdiff.tensor.continuity import find_jump
 from symdiff.tensor.derivatives import by_symbol
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
 from symdiff.theory import integrals
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.numerics.sweep import Sweep
 from symdiff.theory.points import as_points, shaped
 from symdiff.theory.problem import BY_SIMULATION

@@ -10,8 +10,9 @@ import sympy as sp
 
 from symdiff.tensor.continuity import find_jump
 from symdiff.tensor.derivatives import by_symbol
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 
 ORDERS = 4
 _COSINES = np.linspace(0, 1, 41)

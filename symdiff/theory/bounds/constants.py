@@ -13,10 +13,11 @@ from scipy import optimize
 
 from symdiff.errors import ModelError
 from symdiff.proofs import bounds, dissipativity
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
 from symdiff.tensor.numbers import exact
 from symdiff.theory.bounds.formulas import ball, least
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 from symdiff.theory.problem import Problem
 from symdiff.theory.radial import S, radial_view
 from symdiff.theory.stationary import closed_form

@@ -11,7 +11,7 @@ import numpy as np
 
 from symdiff.errors import ArgumentError, ModelError
 from symdiff.model.diffusion import Diffusion, require_model
-from symdiff.runtime.arguments import real_array, whole_number
+from symdiff.runtime.arguments import positive_number, whole_number
 from symdiff.theory.bounds import certified, formulas
 from symdiff.theory.bounds.constants import Constants, UnprovedError
 from symdiff.theory.bounds.estimates import Estimates
@@ -103,13 +103,6 @@ def error_bounds(
     """
     step_size, steps = positive_number("step_size", step_size), whole_number("steps", steps, 1)
     return Analysis(model, x0, params, timeout).bounds(step_size, steps)
-
-
-def positive_number(name: str, value: Any) -> float:
-    number = real_array(name, value)
-    if number.ndim or number <= 0:
-        raise ArgumentError(f"{name} must be one positive number, but is {value}.")
-    return float(number)
 
 
 class Analysis:

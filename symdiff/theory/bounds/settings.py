@@ -11,9 +11,9 @@ import sympy as sp
 
 from symdiff.errors import ModelError
 from symdiff.model.diffusion import Diffusion, require_model
-from symdiff.runtime.arguments import MAX_COUNT
+from symdiff.runtime.arguments import MAX_COUNT, positive_number
 from symdiff.tensor.nodes import Expr
-from symdiff.theory.bounds.errors import Analysis, Bound, ErrorBounds, positive_number
+from symdiff.theory.bounds.errors import Analysis, Bound, ErrorBounds
 from symdiff.theory.problem import Params
 
 _MAX_COOLINGS = 12

@@ -19,9 +19,10 @@ from symdiff.errors import ModelError
 from symdiff.model.exact import ExplicitForm
 from symdiff.tensor.continuity import find_jump
 from symdiff.tensor.derivatives import by_symbol
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
 from symdiff.theory.grid.axes import Grid
-from symdiff.theory.numerics.evaluation import Evaluation, overflow_safe
+from symdiff.theory.numerics.rewriting import overflow_safe
 
 _STEEPEST = 5
 """The most by which log p at a corner may exceed that of a cell beside it."""

@@ -9,12 +9,12 @@ import numpy as np
 import sympy as sp
 
 from symdiff.errors import ModelError
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
 from symdiff.theory.barriers import holds_back
 from symdiff.theory.grid.axes import Axis, Grid, Marginal
 from symdiff.theory.grid.exponential import Exponential
 from symdiff.theory.grid.jumps import JumpProcess
-from symdiff.theory.numerics.evaluation import Evaluation
 from symdiff.theory.numerics.quadrature import Integral, integrate
 from symdiff.theory.problem import Problem, domain_limits, restricted
 

@@ -9,8 +9,8 @@ import sympy as sp
 from numpy.polynomial import chebyshev
 
 from symdiff.errors import ModelError
+from symdiff.tensor.evaluation import Evaluation, Tabulated
 from symdiff.tensor.nodes import Expr
-from symdiff.theory.numerics.evaluation import Evaluation, Tabulated
 
 _ORDER = 24
 _ABSCISSAE = chebyshev.chebpts2(_ORDER)

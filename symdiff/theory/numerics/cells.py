@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from symdiff.tensor.evaluation import Evaluation, size
 from symdiff.tensor.nodes import Expr
 from symdiff.theory.numerics.enclosure import HUGE, Anatomy, Enclosure, magnitude
-from symdiff.theory.numerics.evaluation import Evaluation, size
 
 # Clenshaw–Curtis: the ends are nodes, so a kink near the edge of a box is seen.
 ORDER = 13

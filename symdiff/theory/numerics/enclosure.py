@@ -16,8 +16,8 @@ from sympy.core.relational import Relational
 
 from symdiff.tensor import functions as stable
 from symdiff.tensor.derivatives import pointwise_partials
+from symdiff.tensor.evaluation import COMPARISONS, FUNCTIONS, LogSum, Tabulated, constant
 from symdiff.tensor.nodes import Expr, leaves, walk
-from symdiff.theory.numerics.evaluation import COMPARISONS, FUNCTIONS, LogSum, Tabulated, constant
 
 Interval = tuple[Any, Any]
 

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr, leaves, walk
 from symdiff.theory.numerics.cells import ORDER, Cells, Integrand
-from symdiff.theory.numerics.evaluation import Evaluation
 
 MAX_DIM = 3
 SHELL_RATIO = 4

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import roots_jacobi
 
+from symdiff.tensor.evaluation import Evaluation
 from symdiff.tensor.nodes import Expr
-from symdiff.theory.numerics.evaluation import Evaluation
 
 _ORDER = 16
 _ABSCISSAE = np.append(roots_jacobi(_ORDER - 1, 1, 0)[0], 1)
